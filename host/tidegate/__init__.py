@@ -16,13 +16,13 @@ from tidegate_hdl.errors import (
     UnsupportedError,
 )
 
-from .link import Link
+from .links.link import Link
 
 if TYPE_CHECKING:
     from .device import Device, open
     from .network import GRU, LSTM, RNN, Dense, HardSigmoid, LSTMState, Network
-    from .program import NetworkProgram
-    from .stream import Stream
+    from .runtime.program import NetworkProgram
+    from .runtime.stream import Stream
 
 __all__ = [
     "GRU",
@@ -50,8 +50,13 @@ __all__ = [
 ]
 
 # NumPy, Amaranth and torch are imported only when something needs them.
-_HOMES = {"open": "device", "Device": "device", "NetworkProgram": "program", "Stream": "stream"}
-_MODULES = ("arrays", "compiler", "firmware", "ops", "reference", "torch")
+_HOMES = {
+    "open": "device",
+    "Device": "device",
+    "NetworkProgram": "runtime.program",
+    "Stream": "runtime.stream",
+}
+_MODULES = ("compiler", "firmware", "ops", "readers", "reference", "torch")
 
 
 def __getattr__(name: str) -> Any:

@@ -9,14 +9,14 @@ from tidegate_hdl.config import DEFAULT_CONFIG, Config, get_config
 from tidegate_hdl.errors import ConfigError
 from tidegate_hdl.protocol import Region
 
-from . import commands
-from .driver import Driver
-from .link import Link
+from .compiler import commands
+from .links.link import Link
 from .network import Network
-from .program import NetworkProgram
+from .runtime.driver import Driver
+from .runtime.program import NetworkProgram
 
 if TYPE_CHECKING:
-    from .graph import GraphProgram
+    from .runtime.graph_program import GraphProgram
 
 
 class Device:
@@ -52,7 +52,7 @@ class Device:
         if not isinstance(model, str | PathLike):
             return NetworkProgram(model, self._driver)
         from . import readers
-        from .graph import GraphProgram
+        from .runtime.graph_program import GraphProgram
 
         return GraphProgram(readers.read(Path(model)), self.load)
 

@@ -1,6 +1,6 @@
 """A compiled network as a file, for firmware to play into a core with no Python in sight.
 
-The file is a container of ``tidegate.files``. Its payload is the commands that load the network and
+The file is a container of ``runtime.files``. Its payload is the commands that load the network and
 zero its state; after them, the core takes RUN commands laid out as its description says.
 """
 
@@ -14,11 +14,12 @@ from tidegate_hdl import protocol
 from tidegate_hdl.config import DEFAULT_CONFIG, Config, get_config
 from tidegate_hdl.errors import InputError, UnsupportedError
 
-from . import commands, files
+from .compiler import commands
 from .compiler.image import Image
 from .compiler.plan import Plan
 from .compiler.validate import validate
 from .network import Network
+from .runtime import files
 
 MAGIC, VERSION = b"TGNW", 1
 

@@ -19,7 +19,7 @@ from support.core.programs import (
     write_weights,
 )
 from support.core.replies import assert_same_reply, status
-from tidegate import commands
+from tidegate.compiler import commands
 from tidegate_hdl.config import ROWS, Config, get_config
 from tidegate_hdl.control.replies import ReplyQueue
 from tidegate_hdl.core import Core

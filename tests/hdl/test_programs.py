@@ -16,7 +16,7 @@ from support.core.programs import (
     write_weights,
 )
 from support.core.replies import agree, agree_on_a_random_program, results, status
-from tidegate import commands
+from tidegate.compiler import commands
 from tidegate_hdl import protocol, timing
 from tidegate_hdl.config import MAX_STREAMS, ROWS, get_config
 from tidegate_hdl.formats import FLOAT16_MAX_BITS, SUM_FRACTION, WIDE_MAX, WIDE_ONE

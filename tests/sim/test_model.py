@@ -5,7 +5,8 @@ import pytest
 
 import tidegate
 from support.networks import cramped, play, random_controls, random_inputs, random_network, single
-from tidegate import LSTM, commands
+from tidegate import LSTM
+from tidegate.compiler import commands
 from tidegate_hdl import protocol
 from tidegate_hdl.config import get_config
 from tidegate_hdl.formats import SUM_FRACTION, WIDE_FRACTION, WIDE_MAX, WIDE_MIN, WIDE_ONE

@@ -9,8 +9,8 @@ import h5py
 
 from support import golden
 from tidegate import readers
-from tidegate.graph import GraphProgram
 from tidegate.reference import ReferenceProgram
+from tidegate.runtime.graph_program import GraphProgram
 
 SAMPLES = Path(__file__).parents[1] / "host" / "readers" / "samples"
 FLOAT_TOLERANCE = 2e-5

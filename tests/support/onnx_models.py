@@ -6,8 +6,8 @@ import onnxruntime
 
 from support.golden import assert_close
 from tidegate import readers
-from tidegate.graph import GraphProgram
 from tidegate.reference import ReferenceProgram
+from tidegate.runtime.graph_program import GraphProgram
 
 
 def noise(*shape, seed=0):

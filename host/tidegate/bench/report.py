@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from tidegate import progress
 from tidegate.cli.console import say, table
 from tidegate.readers import require
+from tidegate.runtime import progress
 from tidegate_hdl.errors import InputError
 
 from . import baselines, core, host, operators, readers

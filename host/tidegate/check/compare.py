@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegate import progress
-from tidegate.graph import Graph, GraphProgram, Observation
-from tidegate.graph.description import describe_layer
 from tidegate.network import LSTM, Network
 from tidegate.reference import ReferenceProgram
+from tidegate.runtime import progress
+from tidegate.runtime.description import Graph, describe_layer
+from tidegate.runtime.graph_program import GraphProgram, Observation
 
 _BLOCK_VALUES = 1 << 18  # compared at once, so that the float64 copies stay in the cache
 

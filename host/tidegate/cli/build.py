@@ -11,7 +11,7 @@ import typer
 from tidegate_hdl.config import get_config
 from tidegate_hdl.errors import ConfigError
 
-from .. import progress
+from ..runtime import progress
 from .console import say, table
 
 

@@ -24,7 +24,7 @@ def check(
     from tidegate import readers
     from tidegate.check import compare
     from tidegate.check.tables import summary, tables
-    from tidegate.files import replacing
+    from tidegate.runtime.files import replacing
 
     from .files import check_destination
     from .job import load_job

@@ -7,7 +7,7 @@ import typer
 
 from tidegate_hdl.config import DEFAULT_CONFIG
 
-from .. import progress
+from ..runtime import progress
 from .console import say
 from .options import ConfigOption
 

@@ -11,7 +11,7 @@ from tokenize import TokenError
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegate.files import replacing
+from tidegate.runtime.files import replacing
 from tidegate_hdl.errors import InputError
 
 _DAMAGE = (ValueError, EOFError, OverflowError, RuntimeError, SyntaxError, TokenError, TypeError)

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegate import progress
-from tidegate.arrays import as_array
-from tidegate.graph import Graph, GraphProgram, Input
+from tidegate.compiler.arrays import as_array
+from tidegate.runtime import progress
+from tidegate.runtime.description import Graph, Input
+from tidegate.runtime.graph_program import GraphProgram
 from tidegate_hdl.errors import InputError
 
 from .files import read_arrays, read_wav

@@ -13,7 +13,7 @@ from .options import ConfigOption, ModelArgument
 
 if TYPE_CHECKING:
     from tidegate.compiler import Estimate
-    from tidegate.graph import DeviceStep, Graph
+    from tidegate.runtime.description import DeviceStep, Graph
 
 
 def plan(

@@ -29,7 +29,7 @@ def run(
     """Run a model on your data."""
     import tidegate
     from tidegate import readers
-    from tidegate.graph import GraphProgram
+    from tidegate.runtime.graph_program import GraphProgram
 
     from .files import check_destination, write_arrays
     from .job import load_job

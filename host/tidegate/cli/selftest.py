@@ -17,8 +17,8 @@ def selftest(
     seed: Annotated[int, typer.Option(min=0, help="Draws other weights and inputs.")] = 0,
 ) -> None:
     """Check a board against the model, bit for bit, on every kind of cell."""
+    from ..check.selftest import compare
     from ..device import open as open_device
-    from ..selftest import compare
 
     if device == "model":
         raise ConfigError("the model always agrees with itself; test serial:PORT, usb or rtl")

@@ -9,8 +9,8 @@ from tidegate_hdl.config import DEFAULT_CONFIG, Config, get_config
 from tidegate_hdl.errors import InputError
 from tidegate_hdl.protocol import ENTRY_HALVES, WORD_BYTES, Region
 
-from ..commands import STATUS_BYTES
 from ..network import GRU, LSTM, RNN, Layer, Network
+from .commands import STATUS_BYTES
 from .image import Image
 from .plan import Placement, Plan, Stage, TiledDense
 from .tiles import Tile, independent

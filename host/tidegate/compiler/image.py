@@ -12,7 +12,7 @@ from tidegate_hdl.config import MAX_STREAMS, MODES, ROWS, Config
 from tidegate_hdl.isa import Emit, Instruction, Shaper, Source
 from tidegate_hdl.protocol import MODE_ENTRIES, Region
 
-from .. import commands
+from . import commands
 from .operations import Drain, Mode, Name, Operand, Operation, memory_of
 from .passes import Group, Pass, Walk, count_passes, in_order_of_readiness, make_passes
 from .schedule import schedule

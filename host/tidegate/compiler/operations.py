@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tidegate_hdl.isa import Emit, Source
 
-from ..arrays import Halves
+from .arrays import Halves
 from .curves import IDENTITY, ONE, ZERO, Shaping
 
 STATE = "state"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tidegate_hdl.config import ROWS
 
-from ..arrays import Halves
+from .arrays import Halves
 from .operations import Name, Operand, Operation
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tidegate_hdl.errors import UnsupportedError
 from tidegate_hdl.formats import SUM_BITS, SUM_FRACTION, SUM_ROUNDING
 
-from ..arrays import FLOAT16_MAX, Halves, to_floats, to_halves
+from .arrays import FLOAT16_MAX, Halves, to_floats, to_halves
 from .curves import Curve
 from .operations import Drain, Operand, Operation, Term
 

@@ -8,8 +8,8 @@ from typing import Any
 from tidegate_hdl.errors import InputError, UnsupportedError
 from tidegate_hdl.formats import WIDE_MAX, WIDE_ONE
 
-from ..arrays import FLOAT16_MAX, as_array, bounded, shaped
 from ..network import GRU, LSTM, RNN, Dense, HardSigmoid, Layer, Network
+from .arrays import FLOAT16_MAX, as_array, bounded, shaped
 from .curves import NAMED_CURVES
 
 MAX_WIDTH = 4096

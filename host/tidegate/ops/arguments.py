@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tidegate.arrays import FLOAT16_MAX, as_array, bounded
+from tidegate.compiler.arrays import FLOAT16_MAX, as_array, bounded
 from tidegate_hdl.errors import InputError
 from tidegate_hdl.formats import WIDE_MIN, WIDE_ONE
 

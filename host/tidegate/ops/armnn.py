@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from tidegate.arrays import as_array
+from tidegate.compiler.arrays import as_array
 from tidegate.network import LSTM, Activation, LSTMState
 from tidegate.ops.arguments import (
     STATE_MAX,

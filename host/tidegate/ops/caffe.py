@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from tidegate.arrays import as_array
+from tidegate.compiler.arrays import as_array
 from tidegate.network import LSTM, RNN, Dense, Layer, LSTMState, Network
 from tidegate.ops.arguments import (
     STATE_MAX,

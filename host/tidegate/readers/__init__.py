@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from tidegate.graph import Graph
+from tidegate.runtime.description import Graph
 from tidegate_hdl.errors import ModelFileError, ToolError, UnsupportedError
 
 READERS = {

@@ -7,10 +7,10 @@ from graphlib import TopologicalSorter
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegate.graph import DeviceStep, Graph, HostStep, Input, Output, Step
 from tidegate.network import Network
 from tidegate.readers.builder import Builder
 from tidegate.readers.trace import HostNode, LayerNode, Names, Node, Tensor, ancestors
+from tidegate.runtime.description import DeviceStep, Graph, HostStep, Input, Output, Step
 from tidegate_hdl.errors import Error, InputError
 
 

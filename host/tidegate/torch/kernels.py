@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tidegate.arrays import as_array
+from tidegate.compiler.arrays import as_array
 from tidegate.network import LSTMState
 from tidegate.ops.arguments import STATE_MAX, Shapes
 from tidegate.ops.sequences import Loader, Program, run_sequence

@@ -5,8 +5,8 @@ from tidegate import LSTM, RNN, Network
 from tidegate.check import compare
 from tidegate.check.page import page
 from tidegate.check.tables import summary
-from tidegate.graph import DeviceStep, Graph, Input, Output
 from tidegate.reference import ReferenceProgram
+from tidegate.runtime.description import DeviceStep, Graph, Input, Output
 
 
 def report_of(layer, x, load):

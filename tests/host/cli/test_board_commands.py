@@ -5,7 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from tidegate import compiler, selftest
+from tidegate import compiler
+from tidegate.check import selftest
 from tidegate.cli import main
 from tidegate_hdl.config import CONFIGS
 from tidegate_sim.model import ModelLink

@@ -19,9 +19,10 @@ from support.networks import (
     single,
 )
 from support.rnnoise import rnnoise
-from tidegate import GRU, LSTM, Config, Dense, Network, executor, frames
+from tidegate import GRU, LSTM, Config, Dense, Network
 from tidegate.compiler import estimate
 from tidegate.reference import ReferenceProgram
+from tidegate.runtime import executor, frames
 
 CONFIGS = ["tiny", cramped(), cramped(columns=4, weight_words=64), cramped(columns=32)]
 

@@ -5,10 +5,10 @@ import pytest
 
 from tidegate import RNN
 from tidegate.compiler import MAX_WIDTH
-from tidegate.graph import GraphProgram
 from tidegate.readers.builder import Builder
 from tidegate.readers.fusion import to_graph
 from tidegate.reference import ReferenceProgram
+from tidegate.runtime.graph_program import GraphProgram
 
 
 @pytest.mark.parametrize(

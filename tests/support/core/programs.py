@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from support.core import values
-from tidegate import commands
+from tidegate.compiler import commands
 from tidegate_hdl import timing
 from tidegate_hdl.config import MAX_STREAMS, MODES, ROWS
 from tidegate_hdl.formats import FLOAT16_MAX_BITS, SUM_BITS, SUM_FRACTION, WIDE_BITS, WIDE_ONE

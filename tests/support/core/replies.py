@@ -4,7 +4,7 @@ import numpy as np
 
 from support.core.programs import RandomProgram
 from support.core.values import assert_equal
-from tidegate import commands
+from tidegate.compiler import commands
 from tidegate_hdl.protocol import Status
 
 

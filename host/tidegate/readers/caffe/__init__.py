@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from tidegate.graph import Graph
 from tidegate.readers import require
 from tidegate.readers.limits import MAX_TEXT_BYTES, read_bytes, reading
+from tidegate.runtime.description import Graph
 from tidegate_hdl.errors import ModelFileError
 
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegate.graph import Graph
 from tidegate.network import Activation, Dense
 from tidegate.ops import caffe
 from tidegate.readers import kernels
@@ -17,6 +16,7 @@ from tidegate.readers.builder import EVERY_AXIS, Builder, product
 from tidegate.readers.fusion import to_graph
 from tidegate.readers.slicing import record_slice
 from tidegate.readers.trace import Part, Shape, Tensor
+from tidegate.runtime.description import Graph
 from tidegate_hdl.errors import ModelFileError, UnsupportedError
 
 _BLOBS = {

@@ -4,13 +4,13 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from tidegate.graph import Graph
 from tidegate.readers.builder import Builder
 from tidegate.readers.fusion import to_graph
 from tidegate.readers.keras.archive import Archive
 from tidegate.readers.keras.call import Context
 from tidegate.readers.keras.model import record_model
 from tidegate.readers.limits import reading
+from tidegate.runtime.description import Graph
 
 
 def read(path: Path) -> Graph:

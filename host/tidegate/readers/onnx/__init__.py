@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tidegate.graph import Graph
+from tidegate.graph.interface import Interface
+from tidegate.graph.parse import parse
+from tidegate.graph.rewrite import roll_up_cells
+from tidegate.graph.runtime import one_line
+from tidegate.graph.schedule import schedule
 from tidegate.readers.onnx.file import TensorReader, load
-from tidegate.readers.onnx.interface import Interface
-from tidegate.readers.onnx.parse import parse
-from tidegate.readers.onnx.rewrite import roll_up_cells
-from tidegate.readers.onnx.runtime import one_line
-from tidegate.readers.onnx.schedule import schedule
+from tidegate.runtime.description import Graph
 from tidegate_hdl.errors import Error, ModelFileError
 
 # ONNX leaves most of its rules to the runtime, so a damaged file can break any pass.

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from tidegate.graph import Graph
 from tidegate.readers import require
 from tidegate.readers.limits import read_bytes, reading
+from tidegate.runtime.description import Graph
 
 
 def read(path: Path) -> Graph:

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tidegate.graph import Graph
 from tidegate.ops import armnn
 from tidegate.readers.fusion import to_graph
 from tidegate.readers.tflite import neighbours
 from tidegate.readers.tflite.file import USE_KERAS, File, Operator
 from tidegate.readers.trace import HostNode, Part, Tensor
+from tidegate.runtime.description import Graph
 from tidegate_hdl.errors import ModelFileError, UnsupportedError
 
 _STATES: dict[Part, str] = {"h": "output_state_in", "c": "cell_state_in"}

@@ -1,0 +1,113 @@
+"""Random networks that between them use every kind of cell and every weight in a device."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegate_hdl.config import ROWS, Config
+from tidegate_hdl.errors import RangeError
+
+from ..device import Device
+from ..device import open as open_device
+from ..network import GRU, LSTM, RNN, Dense, HardSigmoid, Layer, Network
+from ..runtime import progress
+
+_STEPS, _STREAMS, _INPUTS = 4, 3, 7
+
+
+def networks(config: Config, rng: np.random.Generator) -> dict[str, Network]:
+    """Each has one input, ``x``, and returns every layer."""
+
+    def matrix(rows: int, columns: int) -> NDArray[np.float64]:
+        return rng.normal(0, 1.5 / np.sqrt(columns), (rows, columns))
+
+    units = config.columns + 1  # every column, and a second pass
+
+    def cell(
+        gates: int, inputs: int = _INPUTS, units: int = units, recurring: int = 0
+    ) -> dict[str, Any]:
+        rows = gates * units
+        w, r = matrix(rows, inputs), matrix(rows, recurring or units)
+        return {"w": w, "r": r, "bias": rng.normal(size=rows)}
+
+    def network(*layers: Layer) -> Network:
+        return Network({"x": layers[0].w.shape[1]}, layers, [layer.name for layer in layers])
+
+    def lstm(**options: Any) -> Network:
+        return network(LSTM("lstm", ["x"], **{**cell(4), **options}))
+
+    def gru(**options: Any) -> Network:
+        bias = rng.normal(size=3 * units)
+        return network(GRU("gru", ["x"], **cell(3), recurrent_bias=bias, **options))
+
+    # A dense layer that takes every word of every weight memory.
+    passes = max(1, 2 * config.weight_words // config.input_words)
+    filling = matrix(passes * ROWS * config.columns, config.weight_words // passes)
+    return {
+        "LSTM": lstm(),
+        "LSTM with peepholes and clips": lstm(peepholes=matrix(3, units), clip=2.5, cell_clip=0.8),
+        "LSTM with i = 1 - f": lstm(coupled="i=1-f"),
+        "LSTM with f = 1 - i": lstm(coupled="f=1-i"),
+        "LSTM with hard sigmoid and ReLU": lstm(
+            gate_activation=HardSigmoid(), activation="relu", output_activation="relu6"
+        ),
+        "LSTM with a projection": lstm(
+            **cell(4, recurring=3),
+            projection=matrix(3, units),
+            projection_bias=rng.normal(size=3),
+            projection_clip=0.9,
+        ),
+        "GRU, reset after the product": gru(reset_after=True),
+        "GRU, reset before the product": gru(reset_after=False),
+        "RNN": network(RNN("rnn", ["x"], **cell(1))),
+        "stack with a skip connection": network(
+            GRU("gru", ["x"], **cell(3)),
+            LSTM("lstm", ["gru", "x"], **cell(4, units + _INPUTS)),
+            Dense("dense", ["lstm"], w=matrix(5, units), activation="sigmoid"),
+        ),
+        "every weight memory": network(Dense("dense", ["x"], w=filling)),
+        "a sum in tiles": network(Dense("dense", ["x"], w=matrix(3, config.weight_words + 1))),
+    }
+
+
+def compare(device: Device, seed: int = 0) -> Iterator[tuple[str, str | None]]:
+    """Each check's name, and how the device first differs from the model, if it does."""
+    rng = np.random.default_rng(seed)
+    checks = networks(device.config, rng)
+    with open_device("model", device.config) as model:
+        for name, network in checks.items():
+            x = rng.normal(size=(_STEPS, _STREAMS, network.inputs["x"]))
+            cont, mask = np.ones((2, _STEPS, _STREAMS), bool)
+            cont[2, 0] = mask[1, 1] = False
+            expected = _results(model, network, x, cont, mask)
+            try:
+                with progress.task(name):
+                    mismatch = _mismatch(_results(device, network, x, cont, mask), expected)
+            except RangeError as error:
+                mismatch = str(error)
+            yield name, mismatch
+
+
+def _results(
+    device: Device, network: Network, x: NDArray, cont: NDArray, mask: NDArray
+) -> dict[str, NDArray]:
+    stream = device.load(network).stream()
+    results: dict[str, NDArray] = dict(stream.push({"x": x}, cont, mask))
+    for layer, state in stream.state.items():
+        results[f"the state of {layer}"] = np.hstack(state) if isinstance(state, tuple) else state
+    return results
+
+
+def _mismatch(found: dict[str, NDArray], expected: dict[str, NDArray]) -> str | None:
+    for name, values in expected.items():
+        bits = f"u{values.itemsize}"
+        wrong = np.argwhere(found[name].view(bits) != values.view(bits))
+        if len(wrong):
+            at = tuple(wrong[0].tolist())
+            return (
+                f"{len(wrong)} of {values.size} values of {name} differ; at {list(at)} it is "
+                f"{found[name][at]}, not {values[at]}"
+            )
+    return None

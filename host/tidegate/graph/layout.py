@@ -1,0 +1,100 @@
+"""Where time, streams and features lie in a tensor that rearranges a ``[T, N, W]`` sequence."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegate.graph.flow import Flow
+from tidegate.graph.node import Node
+from tidegate.graph.sizes import Size, product
+from tidegate_hdl.errors import InputError
+
+# For each axis, the letters that it holds, slowest first: ("NT", "W"). A letter whose length is
+# known to be one is left out, so that equal arrangements have equal layouts.
+Layout = tuple[str, ...]
+Lengths = Mapping[str, Size]
+
+
+def layout_of(axes: tuple[str, ...], lengths: Lengths) -> Layout:
+    return tuple("".join(letter for letter in axis if lengths[letter] != 1) for axis in axes)
+
+
+def through(flow: Flow, node: Node, layout: Layout, lengths: Lengths, back: bool) -> Layout | None:
+    """The layout on the other side of a Transpose, or of a node that only changes the shape."""
+    if node.op == "Transpose":
+        perm = node.attributes.get("perm") or range(len(layout))[::-1]
+        if sorted(perm) != list(range(len(layout))):
+            return None
+        return tuple(layout[axis] for axis in (np.argsort(perm) if back else perm))
+    if node.op == "Identity":
+        return layout
+    shape = flow.shape(node.inputs[0] if back else node.outputs[0])
+    if shape is None:
+        return None
+    letters, axes = "".join(layout), []
+    for size in shape:
+        for count in range(len(letters) + 1):
+            if product(lengths[letter] for letter in letters[:count]) == size:
+                break
+        else:
+            return None
+        axes.append(letters[:count])
+        letters = letters[count:]
+    return None if letters else tuple(axes)
+
+
+def with_features(layout: Layout, axis: int, before: int, after: int) -> Layout | None:
+    """The layout once ``axis``, which must hold the features alone, has changed its width."""
+    if not -len(layout) <= axis < len(layout) or layout[axis] != ("W" if before != 1 else ""):
+        return None
+    axes = list(layout)
+    axes[axis] = "W" if after != 1 else ""
+    return tuple(axes)
+
+
+def is_separable(layout: Layout) -> bool:
+    """Whether a tensor's shape alone tells T and N."""
+    return all(len(axis) <= 1 for axis in layout)
+
+
+def _order(layout: Layout) -> str:
+    letters = "".join(layout)
+    return "".join(letter for letter in "TNW" if letter not in letters) + letters
+
+
+class ToSequence:
+    """From a tensor in a separable ``layout`` to ``[T, N, width]``."""
+
+    def __init__(self, name: str, layout: Layout, width: int) -> None:
+        self._name, self._layout, self._width = name, layout, width
+        self._order = _order(layout)
+        self._axes = [self._order.index(letter) for letter in "TNW"]
+
+    def __call__(self, tensor: NDArray) -> list[NDArray]:
+        lengths = dict(zip(self._layout, tensor.shape, strict=False))
+        shape = [lengths.get(letter, 1) for letter in self._order]
+        fits = tensor.ndim == len(self._layout) and math.prod(shape) == tensor.size
+        if not fits or lengths.get("W", 1) != self._width:
+            expected = ", ".join(axis or "1" for axis in self._layout).replace(
+                "W", str(self._width)
+            )
+            raise InputError(
+                f"{self._name!r} has shape {list(tensor.shape)}; expected [{expected}]"
+            )
+        return [tensor.reshape(shape).transpose(self._axes)]
+
+
+class FromSequence:
+    """From ``[T, N, W]``, or the ``[N, W]`` of a single step, to a tensor in ``layout``."""
+
+    def __init__(self, layout: Layout, dtype: np.dtype) -> None:
+        self._groups = [["TNW".index(letter) for letter in axis] for axis in layout]
+        self._axes = ["TNW".index(letter) for letter in _order(layout)]
+        self._dtype = dtype
+
+    def __call__(self, sequence: NDArray) -> list[NDArray]:
+        sequence = sequence if sequence.ndim == 3 else sequence[None]
+        shape = [math.prod(sequence.shape[axis] for axis in group) for group in self._groups]
+        return [np.asarray(sequence.transpose(self._axes).reshape(shape), self._dtype, order="C")]

@@ -1,0 +1,1 @@
+"""Programs and streams: inputs, state, and the driver that takes them to a device."""

@@ -1,0 +1,85 @@
+"""A stream's state as the host keeps it, and as users see it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegate_hdl.errors import InputError
+from tidegate_hdl.formats import WIDE_MAX, WIDE_MIN, WIDE_ONE
+
+from ..compiler.arrays import as_array, bounded, shaped
+from ..compiler.operations import STATE, Name
+from ..network import GRU, LSTM, RNN, Layer, LSTMState
+
+State = dict[str, LSTMState | NDArray[np.float64]]
+
+
+class Memory:
+    """All that some streams carry: wide state as int64, and vectors as fp16 bits.
+
+    Part of it may be newer on the device. ``Driver.collect`` brings that part back.
+    """
+
+    def __init__(self, widths: Mapping[Name, int], streams: int) -> None:
+        self.streams = streams
+        self.values: dict[Name, NDArray] = {
+            name: np.zeros((streams, width), np.int64 if name.role == STATE else np.uint16)
+            for name, width in widths.items()
+        }
+        self.lost: str | None = None
+        """Why the values can no longer be trusted."""
+
+    def lose(self, error: BaseException) -> None:
+        if self.values:
+            self.lost = str(error) or type(error).__name__
+
+    def state(self, layers: Sequence[Layer]) -> State:
+        """Each recurrent layer's state, exactly."""
+        state: State = {}
+        for layer in layers:
+            if isinstance(layer, RNN | LSTM):
+                h = self.values[Name(layer.name)].view(np.float16).astype(np.float64)
+                state[layer.name] = h
+            if isinstance(layer, GRU | LSTM):
+                wide = self.values[Name(layer.name, STATE)] / WIDE_ONE
+                state[layer.name] = LSTMState(wide, h) if isinstance(layer, LSTM) else wide
+        return state
+
+    def fill(self, parts: Mapping[Name, tuple[str, NDArray]], layers: Sequence[Layer]) -> None:
+        """Take the values that ``state_parts`` found, rounded as the device would have them."""
+        # The fp16 copies that the array reads of a GRU's h and of the c behind a peephole.
+        copies = {e.name: Name(e.name, "c" if isinstance(e, LSTM) else "") for e in layers}
+        for name, (label, array) in parts.items():
+            array = shaped(array, label, self.values[name].shape)
+            values = bounded(array, label, -WIDE_MIN / WIDE_ONE)
+            wide = np.minimum(np.rint(values * WIDE_ONE).astype(np.int64), WIDE_MAX)
+            if name.role == STATE:
+                self.values[name], name = wide, copies[name.owner]
+            if name in self.values:
+                self.values[name] = (wide / WIDE_ONE).astype(np.float16).view(np.uint16)
+
+
+def state_parts(state: Any, layers: Sequence[Layer]) -> dict[Name, tuple[str, NDArray]]:
+    """The ``[streams, width]`` arrays in a user's state, each with its name for messages."""
+    recurrent = {layer.name: layer for layer in layers if isinstance(layer, RNN | GRU | LSTM)}
+    if not isinstance(state, Mapping):
+        raise InputError(f"state must be a dictionary keyed by layer, among {list(recurrent)}")
+    given = {}
+    for name, value in state.items():
+        layer, label = recurrent.get(name), f"state[{name!r}]"
+        if layer is None:
+            raise InputError(f"{label} is no recurrent layer's; expected among {list(recurrent)}")
+        if not isinstance(layer, LSTM):
+            given[Name(name, STATE if isinstance(layer, GRU) else "")] = label, value
+        elif isinstance(value, tuple | list) and len(value) == 2:
+            given[Name(name, STATE)] = f"{label}.c", value[0]
+            given[Name(name)] = f"{label}.m", value[1]
+        else:
+            raise InputError(f"{label} must be an LSTMState(c, m)")
+    parts = {name: (label, as_array(value, label)) for name, (label, value) in given.items()}
+    for label, array in parts.values():
+        if array.ndim != 2:
+            raise InputError(f"{label} has shape {list(array.shape)}; expected [streams, width]")
+    return parts
