@@ -41,9 +41,15 @@ def read(path: str | os.PathLike[str]) -> Graph:
             raise ModelFileError(f"{path}: {'not a file' if path.exists() else 'no such file'}")
         if path.stat().st_size == 0:
             raise ModelFileError(f"{path}: the file is empty")
-        return import_module(f"{__name__}.{READERS[suffix]}").read(path)
+        graph = import_module(f"{__name__}.{READERS[suffix]}").read(path)
     except OSError as error:
         raise ModelFileError(f"{error.filename or path}: {error.strerror or error}") from error
+    if not any(step.recurrent for step in graph.device_steps):
+        raise UnsupportedError(
+            f"{path}: nothing in this model would run on the device: "
+            "it has no LSTM, GRU or RNN layer"
+        )
+    return graph
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

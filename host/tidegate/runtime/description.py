@@ -2,24 +2,35 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tidegate.network import LSTM, Dense, Layer, Network
-from tidegate_hdl.errors import UnsupportedError
 
 StatePart = tuple[str, Literal["h", "c"]]  # a recurrent layer's name, and which of its states
+
+
+class HostState(NamedTuple):
+    """One ``[N, width]`` part of the state of a recurrent layer that runs on the host."""
+
+    layer: str
+    kind: Literal["LSTM", "GRU", "RNN"]
+    part: Literal["h", "c"]
 
 
 @dataclass(frozen=True)
 class Input:
     """One of a model's own inputs. In ``shape``, ``None`` is an axis of any length.
 
-    ``default`` fills an input that is left out; its open axes are then as long as the other
-    inputs' time and batch axes. A ``state`` input holds initial state: a stream that is given one
-    starts again from it, and otherwise carries on.
+    ``default``, a number or an array that broadcasts, fills an input that is left out; its open
+    axes are then as long as the other inputs' time and batch axes. A ``state`` input holds initial
+    state: a stream that is given one starts again from it, and otherwise carries on.
+
+    State that cannot stay on the device is ``fed_by`` an output: a stream keeps that output, and
+    gives it to the next call as this input. It is in the stream's state under the input's name,
+    or under a layer's if it ``holds`` part of that layer's state.
     """
 
     name: str
@@ -28,8 +39,10 @@ class Input:
     dtype: DTypeLike = np.float32
     time_axis: int | None = None
     batch_axis: int | None = None
-    default: float | None = None
+    default: float | NDArray | None = field(default=None, compare=False)
     state: bool = False
+    fed_by: str | None = None
+    holds: HostState | None = None
 
     def expected(self) -> str:
         """The shape as people read it: ``[N, T, 40]``."""
@@ -42,12 +55,16 @@ class Input:
 
 @dataclass(frozen=True)
 class Output:
-    """One of a model's own outputs. A ``state`` output only hands back final state."""
+    """One of a model's own outputs. A ``state`` output only hands back final state.
+
+    A ``hidden`` one is there only to be fed back, and the caller is not given it.
+    """
 
     name: str
     _: KW_ONLY
     time_axis: int | None = None
     state: bool = False
+    hidden: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +73,8 @@ class HostStep:
 
     ``mixes_time`` marks a step whose result depends on where a sequence is cut into chunks.
     ``arranges`` marks one that only moves data, and so is not worth listing in a plan. A step
-    with ``when`` runs only if that tensor exists and is true.
+    with ``when`` runs only if that tensor exists and is true. ``reason`` says why layers that the
+    device might have run are on the host.
     """
 
     name: str
@@ -68,6 +86,7 @@ class HostStep:
     mixes_time: bool = False
     arranges: bool = False
     when: str | None = None
+    reason: str | None = None
 
     @property
     def reads(self) -> list[str]:
@@ -86,6 +105,10 @@ class DeviceStep:
     ``mask`` are ``[T, N]``, and ``lengths`` is ``[N]``. ``initial`` and ``final`` map
     ``(layer, "h" | "c")`` to ``[N, width]`` tensors; unbound state starts at zero. With
     ``reverse``, each sequence is read from its own end, and the outputs are in input order.
+
+    A step that ``carries`` keeps its state on the device, and reads ``initial`` only when a stream
+    starts. Any other starts from ``initial`` at every call: its state is fed back, or its steps
+    are not steps in time.
     """
 
     name: str
@@ -99,6 +122,7 @@ class DeviceStep:
     reverse: bool = False
     initial: Mapping[StatePart, str] = field(default_factory=dict)
     final: Mapping[StatePart, str] = field(default_factory=dict)
+    carries: bool = True
     once: bool = False  # dense layers that run once for a sequence, and not at each of its steps
     when: str | None = None
 
@@ -135,12 +159,7 @@ class Graph:
     _: KW_ONLY
     unstreamable: str | None = None
     stateful: bool = False  # its own framework keeps its state from one call to the next
-
-    def __post_init__(self) -> None:
-        if not any(step.recurrent for step in self.device_steps):
-            raise UnsupportedError(
-                "nothing in this model would run on the device: it has no LSTM, GRU or RNN layer"
-            )
+    sample_rate: float | None = None  # of the audio that the model says it takes, in Hz
 
     @property
     def device_steps(self) -> list[DeviceStep]:
@@ -156,7 +175,7 @@ class Graph:
 
     def why_not_streamable(self) -> str | None:
         for step in self.steps:
-            if isinstance(step, DeviceStep) and step.reverse:
+            if isinstance(step, DeviceStep) and step.reverse and step.carries:
                 return f"{step.name!r} runs backward in time"
             if isinstance(step, HostStep) and step.mixes_time:
                 return f"{step.name!r} ({step.description}) mixes time steps"
