@@ -21,7 +21,7 @@ class Board:
     """An Amaranth platform for an ECP5, as ``module:class``."""
     config: Config
     clock_mhz: float
-    """A core clock that the build closes."""
+    """A core clock that the build closes, within the multipliers' rating."""
     link: Uart | Usb
     loader: str
     """The board's name in openFPGALoader."""

@@ -8,8 +8,7 @@ import pytest
 from tidegate.cli import main
 from tidegate_fpga import flow
 from tidegate_fpga.boards import BOARDS
-from tidegate_hdl.config import CONFIGS
-from tidegate_hdl.errors import ToolError
+from tidegate_hdl.errors import ConfigError, ToolError
 
 SYNC_WORD = bytes.fromhex("ffffbdb3")
 ID_CODES = {"ulx3s-45f": "41112043", "ulx3s-85f": "41113043", "ecpix5-85f": "81113043"}
@@ -35,6 +34,7 @@ def test_a_small_bitstream_builds(tmp_path, capsys):
     assert not build("ulx3s-45f", tmp_path, "--config", "tiny", "--clock", "125")
     report = check_bitstream("ulx3s-45f", tmp_path)
     assert (report["macs"], report["clock_mhz"], len(report["clocks"])) == (16, 125, 2)
+    assert (report["rated_mhz"], report["overclocked"]) == (175, False)
     printed = capsys.readouterr().out
     assert all(stage in printed for stage in ("Synthesising", "Placing", "Routing", "top.bit"))
 
@@ -50,8 +50,11 @@ def test_every_board_closes_timing(board, tmp_path):
     ("board", "options", "message"),
     [
         ("icestick", [], "unknown board 'icestick'"),
-        ("ulx3s-85f", ["--clock", "250"], "block RAM on speed grade 6 stops at 212 MHz"),
-        ("ulx3s-85f", ["--clock", "199.9"], "the nearest is 200.00 MHz"),
+        ("ulx3s-85f", ["--clock", "250", "--overclock"], "block RAM on speed grade 6 stops at 212"),
+        ("ulx3s-85f", ["--clock", "200"], "rated for 175 MHz"),
+        ("ecpix5-85f", ["--clock", "250"], "give --overclock"),
+        ("ecpix5-85f", ["--clock", "200", "--speed-grade", "7"], "rated for 175 MHz"),
+        ("ulx3s-85f", ["--clock", "149.9"], "the nearest is 150.00 MHz"),
         ("ulx3s-85f", ["--clock", "nan"], "the PLL cannot make nan MHz"),
         ("ulx3s-85f", ["--speed-grade", "9"], "must be 6, 7 or 8"),
         ("ulx3s-85f", ["--usb-id", "1209:0002"], "has a serial link"),
@@ -76,28 +79,64 @@ def timing(core, link):
     }
 
 
-@pytest.mark.parametrize(
-    ("result", "message"),
-    [
-        (timing((200, 199.9), (50, 80)), "clk reaches 199.9 of 200.0 MHz"),
-        (timing((200, 210), (50, 49)), "link reaches 49.0 of 50.0 MHz"),
-        (timing((12, 210), (12, 80)), "timed no clock at 200 MHz"),
-    ],
-)
-def test_missed_timing_leaves_no_bitstream(result, message, tmp_path, monkeypatch):
+@pytest.fixture
+def routed_with(monkeypatch):
+    """Stand in for the tools, with nextpnr reporting the given timing."""
+
     def synthesise(_, folder):
         (folder / "top.json").write_text('{"modules": {"top": {"cells": {}}}}')
         return folder / "top.json"
 
-    def run_tool(tool, *_, folder, on_line=None):
-        assert tool == "nextpnr"
-        (folder / "timing.json").write_text(json.dumps(result))
+    def stand_in(result):
+        def run_tool(tool, *_, folder, on_line=None):
+            (folder / "timing.json").write_text(json.dumps(result))
+            (folder / {"nextpnr": "top.config", "ecppack": "top.bit"}[tool]).touch()
+
+        monkeypatch.setattr(flow, "run_tool", run_tool)
 
     monkeypatch.setattr(flow, "elaborate", lambda *_: {"top.il": "", "top.lpf": ""})
     monkeypatch.setattr(flow, "synthesise", synthesise)
     monkeypatch.setattr(flow, "place_blocks", lambda *_: None)
-    monkeypatch.setattr(flow, "run_tool", run_tool)
+    return stand_in
+
+
+@pytest.mark.parametrize(
+    ("result", "message"),
+    [
+        (timing((175, 174.9), (50, 80)), "clk reaches 174.9 of 175.0 MHz"),
+        (timing((175, 210), (50, 49)), "link reaches 49.0 of 50.0 MHz"),
+        (timing((12, 210), (12, 80)), "timed no clock at 175 MHz"),
+    ],
+)
+def test_missed_timing_leaves_no_bitstream(result, message, tmp_path, routed_with):
+    routed_with(result)
     (tmp_path / "top.bit").write_bytes(b"earlier")
     with pytest.raises(ToolError, match=message):
-        flow.build(replace(BOARDS["ulx3s-85f"], config=CONFIGS["tiny"], clock_mhz=200), tmp_path)
+        flow.build(BOARDS["ulx3s-85f"], tmp_path)
     assert not (tmp_path / "top.bit").exists()
+
+
+@pytest.mark.parametrize(
+    ("board", "options", "mhz", "overclocked"),
+    [
+        ("ulx3s-45f", [], 175, False),
+        ("ulx3s-85f", ["--overclock"], 175, False),
+        ("ecpix5-85f", [], 225, False),
+        ("ecpix5-85f", ["--speed-grade", "6"], 175, False),
+        ("ulx3s-85f", ["--speed-grade", "8"], 225, False),
+        ("ulx3s-85f", ["--clock", "200", "--overclock"], 200, True),
+    ],
+)
+def test_the_report_says_whether_the_clock_is_rated(
+    board, options, mhz, overclocked, tmp_path, capsys, routed_with
+):
+    routed_with(timing((mhz, 300), (50, 80)))
+    assert not build(board, tmp_path, *options)
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert (report["clock_mhz"], report["overclocked"]) == (mhz, overclocked)
+    assert ("Overclocked" in capsys.readouterr().out) == overclocked
+
+
+def test_python_needs_leave_to_overclock_too(tmp_path):
+    with pytest.raises(ConfigError, match="overclock=True"):
+        flow.build(replace(BOARDS["ulx3s-85f"], clock_mhz=200), tmp_path)

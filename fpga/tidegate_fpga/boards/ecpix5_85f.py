@@ -9,7 +9,7 @@ BOARD = Board(
     name="ecpix5-85f",
     platform="amaranth_boards.ecpix5:ECPIX585Platform",
     config=CONFIGS["ecp5-85f"],
-    clock_mhz=270,
+    clock_mhz=225,
     link=Usb(),
     loader="ecpix5",
 )

@@ -9,7 +9,7 @@ BOARD = Board(
     name="ulx3s-45f",
     platform="amaranth_boards.ulx3s:ULX3S_45F_Platform",
     config=CONFIGS["ecp5-45f"],
-    clock_mhz=200,
+    clock_mhz=175,
     link=Uart(tie_high=(("esp32", "gpio0"),)),  # or the ESP32 may reboot the board
     loader="ulx3s",
 )

@@ -12,7 +12,7 @@ from .setting import Setting
 from .workloads import Recurrent, Shape, layer, values
 
 _QUOTED = (
-    Row("The LFE5U-85F's roof: 156 multipliers × 2 × 212 MHz", 156 * 2 * 0.212, "GFLOP/s"),
+    Row("The roof of an 85F, grade -6: 156 multipliers × 2 × 175 MHz", 156 * 2 * 0.175, "GFLOP/s"),
     Row("Muntaniala, a 65 nm 8/16-bit ASIC, as published", 30.5, "GOP/s"),
     Row("Guan et al. 2017, a floating-point FPGA LSTM, as published", 7.26, "GFLOP/s"),
     Row("An 85F full of cvfpu fp16 FMAs: 855 LUT4 each, 40 MHz, peak", 7.8, "GFLOP/s"),

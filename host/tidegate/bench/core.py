@@ -73,8 +73,8 @@ def targets(setting: Setting) -> Iterator[Row]:
         return rate(setting.rtl, layer(rng, kind, inputs, units), streams)
 
     headline = measure(LSTM, 128, 128)
-    for mhz, _ in setting.clocks:
-        yield Row(f"LSTM 128→128, N=1, at {mhz:g} MHz", headline.gflops(mhz), "GFLOP/s", 50)
+    for clock in setting.clocks:
+        yield Row(f"LSTM 128→128, N=1, at {clock}", headline.gflops(clock.mhz), "GFLOP/s")
     yield Row("LSTM 128→128, N=1", headline.cycles, "cycles a step")
     yield Row("LSTM 128→128, N=1", headline.percent_busy, "% busy", at_least=98)
     yield Row("LSTM 64→64, N=1", measure(LSTM, 64, 64).percent_busy, "% busy", at_least=90)
@@ -92,13 +92,13 @@ def targets(setting: Setting) -> Iterator[Row]:
 
 def deepbench(setting: Setting) -> Iterator[Row]:
     """DeepBench's shapes for devices, at N=1: steps × steady-state cycles ÷ the clock."""
-    rng, mhz = setting.rng(), setting.clocks[0].mhz
+    rng, clock = setting.rng(), setting.clocks[0]
     for kind, units, steps in DEEPBENCH:
         only = layer(rng, kind, units, units)
         if isinstance(only, RNN):
             only = replace(only, activation="relu")
         placement = estimate(network_of(only), setting.config).placement
         measured = rate(setting.rtl, only, steps=8 if placement == "resident" else 2)
-        work = f"{kind.__name__}-{units} × {steps} steps, {placement}"
-        yield Row(work, measured.cycles * steps / mhz, f"µs at {mhz:g} MHz")
-        yield Row(work, measured.gflops(mhz), "GFLOP/s")
+        work = f"{kind.__name__}-{units} × {steps} steps, {placement}, at {clock}"
+        yield Row(work, measured.cycles * steps / clock.mhz, "µs")
+        yield Row(work, measured.gflops(clock.mhz), "GFLOP/s")

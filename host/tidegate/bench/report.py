@@ -52,8 +52,8 @@ def report(
         if not as_json:
             say(f"{setting.config.name}, seed {seed}. Times are wall clock on {machine}.")
             say("Cycles come from the simulated RTL, not from a board.")
-            for mhz, source in setting.clocks:
-                say(f"{mhz:g} MHz is {source}.")
+            for clock in setting.clocks:
+                say(f"{clock} is {clock.source}.")
         results = []
         for name, section in sections.items():
             with progress.task(f"Measuring {name}"):

@@ -11,6 +11,7 @@ import numpy as np
 
 import tidegate
 from tidegate_fpga.boards import get_board
+from tidegate_fpga.part import rated_mhz
 from tidegate_hdl.errors import InputError
 
 BOARD = "ulx3s-85f"
@@ -19,6 +20,10 @@ BOARD = "ulx3s-85f"
 class Clock(NamedTuple):
     mhz: float
     source: str
+    overclocked: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.mhz:g} MHz" + " (overclocked)" * self.overclocked
 
 
 class Setting(ExitStack):
@@ -35,13 +40,14 @@ class Setting(ExitStack):
         try:
             report = json.loads(path.read_bytes())
             clock, fmax, macs = (float(report[key]) for key in ("clock_mhz", "fmax_mhz", "macs"))
+            rated = rated_mhz(int(str(report["part"]).rpartition("-")[2]))
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is not a report.json from `tidegate build`") from error
         if macs != self.config.macs:
             raise InputError(f"{path} is for {macs:g} multipliers; expected {self.config.macs}")
         if not 0 < clock <= fmax:
             raise InputError(f"{path} missed timing: it reaches {fmax:g} of {clock:g} MHz")
-        return Clock(clock, f"closed in {path}")
+        return Clock(clock, f"closed in {path}", overclocked=clock > rated)
 
     def rng(self) -> np.random.Generator:
         """A fresh generator, so that a section draws the same whichever others run."""

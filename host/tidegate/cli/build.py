@@ -28,6 +28,9 @@ def build(
     clock: Annotated[
         float | None, typer.Option("--clock", metavar="MHZ", help="Another core clock.")
     ] = None,
+    overclock: Annotated[
+        bool, typer.Option("--overclock", help="Allow a --clock past the multipliers' rating.")
+    ] = False,
     speed_grade: Annotated[
         int | None,
         typer.Option("--speed-grade", metavar="N", help="If the chip's is not standard."),
@@ -44,10 +47,13 @@ def build(
     from tidegate_fpga import flow
     from tidegate_fpga.boards import get_board
     from tidegate_fpga.connections import Usb
+    from tidegate_fpga.part import rated_mhz
 
     target = get_board(board)
     if config is not None:
         target = replace(target, config=get_config(config))
+    if clock is None and speed_grade is not None:
+        clock = rated_mhz(speed_grade)
     if clock is not None:
         target = replace(target, clock_mhz=clock)
     if usb_id is not None:
@@ -64,7 +70,14 @@ def build(
             print(f"{minutes:2}:{seconds:02}  {name}", flush=True)
             stage.enter_context(progress.task(name))
 
-        report = flow.build(target, folder, speed_grade=speed_grade, seed=seed, on_stage=on_stage)
+        report = flow.build(
+            target,
+            folder,
+            speed_grade=speed_grade,
+            seed=seed,
+            overclock=overclock,
+            on_stage=on_stage,
+        )
 
     resources = report["resources"].items()
     rows = [(n.replace("_", " "), f"{r['used']:,}", f"{r['available']:,}") for n, r in resources]
@@ -73,3 +86,5 @@ def build(
         f"{folder / 'top.bit'}: {report['macs']} multipliers at {report['clock_mhz']:g} MHz"
         f" on {report['part']} (nextpnr allows {report['fmax_mhz']:.1f})"
     )
+    if report["overclocked"]:
+        say(f"Overclocked: the multipliers are rated for {report['rated_mhz']} MHz.")
