@@ -4,6 +4,7 @@ Progress goes to standard error, and the cause of a failure to standard output.
 """
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -17,9 +18,18 @@ async def install(prefix: str, *packages: str) -> None:
     await rattler.install(records, prefix, show_progress=True)
 
 
-if __name__ == "__main__":
+def main(*arguments: str) -> int:
     try:
-        asyncio.run(install(*sys.argv[1:]))
+        asyncio.run(install(*arguments))
     except (Exception, KeyboardInterrupt) as error:  # rattler's exceptions have no common base
         print(error)
-        sys.exit(1)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    status = main(*sys.argv[1:])
+    # rattler's threads outlive its work, and can abort the interpreter as it shuts down.
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)

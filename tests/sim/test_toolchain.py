@@ -30,6 +30,34 @@ def test_a_tool_on_path_is_used_only_if_new_enough(tmp_path, monkeypatch, banner
     assert installed == ["tool==6"] * installs
 
 
+ABORTING_RATTLER = """
+import atexit, os, pathlib
+
+atexit.register(os.abort)
+
+class VirtualPackage:
+    detect = list
+
+async def solve(channels, packages, virtual_packages):
+    if packages != ("tool==6",):
+        raise Exception("no such package")
+    return []
+
+async def install(records, prefix, show_progress):
+    pathlib.Path(prefix, "installed").touch()
+"""
+
+
+def test_an_install_ends_before_its_threads_can_abort_the_interpreter(tmp_path, monkeypatch):
+    (tmp_path / "rattler.py").write_text(ABORTING_RATTLER)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    toolchain.install(["tool==6"], tmp_path)
+    assert (tmp_path / "installed").exists()
+    with pytest.raises(ToolError, match="no such package"):
+        toolchain.install(["tool==7"], tmp_path)
+
+
 def test_an_interrupted_folder_is_filled_again_from_nothing():
     def interrupted(folder):
         (folder / "half").touch()
