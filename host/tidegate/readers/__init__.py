@@ -41,7 +41,11 @@ def read(path: str | os.PathLike[str]) -> Graph:
             raise ModelFileError(f"{path}: {'not a file' if path.exists() else 'no such file'}")
         if path.stat().st_size == 0:
             raise ModelFileError(f"{path}: the file is empty")
-        graph = import_module(f"{__name__}.{READERS[suffix]}").read(path)
+        reader = import_module(f"{__name__}.{READERS[suffix]}")
+        if hasattr(reader, "translate"):
+            graph = import_module(f"{__name__}.onnx").partition(reader.translate(path), path)
+        else:
+            graph = reader.read(path)
     except OSError as error:
         raise ModelFileError(f"{error.filename or path}: {error.strerror or error}") from error
     if not any(step.recurrent for step in graph.device_steps):

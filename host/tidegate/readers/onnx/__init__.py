@@ -7,12 +7,14 @@ into recurrent nodes, ``fusion`` gathers those into networks, and ``schedule`` o
 from pathlib import Path
 
 import numpy as np
+import onnx_ir as ir
 
 from tidegate.graph.interface import Interface
 from tidegate.graph.parse import parse
 from tidegate.graph.rewrite import roll_up_cells
 from tidegate.graph.runtime import one_line
 from tidegate.graph.schedule import schedule
+from tidegate.graph.translation import Translation
 from tidegate.readers.onnx.file import TensorReader, load
 from tidegate.runtime.description import Graph
 from tidegate_hdl.errors import Error, ModelFileError
@@ -22,9 +24,16 @@ _DAMAGE = (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError
 
 
 def read(path: Path) -> Graph:
+    return partition(None, path)
+
+
+def partition(translation: Translation | None, path: Path) -> Graph:
     try:
         with np.errstate(all="ignore"):  # weights that are not finite are refused by name, later
-            flow = parse(load(path), TensorReader(path.parent))
+            flow = parse(
+                ir.to_proto(translation.model) if translation else load(path),
+                TensorReader(path.parent),
+            )
             roll_up_cells(flow)
             interface = Interface(flow)
             outputs = interface.outputs()
