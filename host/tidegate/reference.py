@@ -9,11 +9,19 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from tidegate.network import GRU, LSTM, RNN, Activation, Dense, HardSigmoid, LSTMState, Network
+from tidegate.network import (
+    GRU,
+    LSTM,
+    Activation,
+    Dense,
+    HardSigmoid,
+    LSTMState,
+    Network,
+    Recurrent,
+)
 from tidegate_hdl.errors import InputError
 
 State = Mapping[str, LSTMState | NDArray]
-Recurrent = RNN | GRU | LSTM
 
 
 class ReferenceProgram:
@@ -47,9 +55,7 @@ class ReferenceStream:
     def __init__(self, program: ReferenceProgram, streams: int | None) -> None:
         self._program = program
         self._streams = streams
-        self._layers = {
-            layer.name: layer for layer in program.network.layers if not isinstance(layer, Dense)
-        }
+        self._layers = program.network.recurrent_layers
         # For each layer that has left zero: [h] or [c, h].
         self._state: dict[str, list[NDArray]] = {}
 
@@ -94,7 +100,7 @@ class ReferenceStream:
             if isinstance(layer, Dense):
                 values[layer.name] = results[layer.name] = activate(layer.activation, sums)
                 continue
-            values[layer.name], taps = self._recur(layer, sums, keep, runs)
+            values[layer.name], taps = self._recur(self._layers[layer.name], sums, keep, runs)
             for name, value in {layer.name: values[layer.name], **taps}.items():
                 results[name] = np.where(runs, value, 0)
         return {name: results[name].astype(self._program.dtype) for name in network.outputs}

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegate.network import LSTM, Network
+from tidegate.network import Network
 from tidegate.reference import ReferenceProgram
 from tidegate.runtime import progress
-from tidegate.runtime.description import Graph, describe_layer
+from tidegate.runtime.description import Graph
 from tidegate.runtime.graph_program import GraphProgram, Observation
 
 _BLOCK_VALUES = 1 << 18  # compared at once, so that the float64 copies stay in the cache
@@ -100,9 +100,9 @@ def compare(
         for layer in step.network.layers:
             pair = (_joined([each.layers[layer.name] for each in side]) for side in (ours, theirs))
             steps = _stepwise(*(x.reshape(1, -1) if step.once else x for x in pair))
-            description = describe_layer(layer) + " (backward)" * step.reverse
+            description = layer.description + " (backward)" * step.reverse
             layers.append(Comparison(layer.name, description, steps))
-            if isinstance(layer, LSTM):
+            if "c" in layer.taps:
                 cells = [each.layers[f"{layer.name}.c"] for each in theirs]
                 ranges[f"cell of {layer.name}"] = _range(cells)
         saturations[step.name] = sum(each.saturations for each in ours)
@@ -119,7 +119,7 @@ def compare(
 
 
 def _in_float(network: Network) -> ReferenceProgram:
-    cells = [f"{layer.name}.c" for layer in network.layers if isinstance(layer, LSTM)]
+    cells = [f"{layer.name}.c" for layer in network.layers if "c" in layer.taps]
     return ReferenceProgram(replace(network, outputs=[*network.outputs, *cells]))
 
 

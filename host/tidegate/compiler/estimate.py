@@ -9,7 +9,7 @@ from tidegate_hdl.config import DEFAULT_CONFIG, Config, get_config
 from tidegate_hdl.errors import InputError
 from tidegate_hdl.protocol import ENTRY_HALVES, WORD_BYTES, Region
 
-from ..network import GRU, LSTM, RNN, Layer, Network
+from ..network import Network
 from .commands import STATUS_BYTES
 from .image import Image
 from .plan import Placement, Plan, Stage, TiledDense
@@ -115,14 +115,6 @@ def _costs(stage: Stage, streams: int) -> Iterator[_Cost]:
             yield from _each_step(stage.steps, streams)
 
 
-def _macs(layer: Layer) -> int:
-    macs = layer.w.size + (layer.r.size if isinstance(layer, RNN | GRU | LSTM) else 0)
-    if isinstance(layer, LSTM):
-        macs = macs * 3 // 4 if layer.coupled else macs
-        macs += 0 if layer.projection is None else layer.projection.size
-    return macs
-
-
 def estimate(network: Network, config: Config | str = DEFAULT_CONFIG, streams: int = 1) -> Estimate:
     """The placement and cost of a network when this many streams run together."""
     if streams < 1:
@@ -133,7 +125,7 @@ def estimate(network: Network, config: Config | str = DEFAULT_CONFIG, streams: i
     return Estimate(
         placement=plan.placement,
         cycles_per_step=sum(cost.cycles for cost in costs),
-        macs_per_step=sum(_macs(layer) for layer in network.layers),
+        macs_per_step=sum(layer.multiply_adds for layer in network.layers),
         bytes_in_per_step=sum(cost.bytes_in for cost in costs),
         bytes_out_per_step=sum(cost.bytes_out for cost in costs),
         weight_words=sum(cost.image.weight_words for cost in costs),

@@ -1,6 +1,7 @@
 """Turn each kind of layer into cell operations. ``tidegate_hdl.isa`` describes the cell."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import singledispatch
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,64 +9,107 @@ from numpy.typing import NDArray
 from tidegate_hdl.errors import UnsupportedError
 from tidegate_hdl.isa import Function, Position, Source
 
-from ..network import GRU, LSTM, RNN, Dense, HardSigmoid, Layer
+from ..network import GRU, LSTM, RNN, Dense, HardSigmoid, Layer, Part, Recurrent
 from .curves import IDENTITY, ONE, Curve, constant, curve_of
-from .operations import CONT, Drain, Mode, Name, Operand, Operation
+from .operations import CONT, STATE, Drain, Mode, Name, Operand, Operation
 from .sums import Sums
-from .validate import output_width, units_of
 
 I, F, G, O = Position.I, Position.F, Position.G, Position.O  # noqa: E741
 
+Operands = Sequence[Operand]
 
+
+@singledispatch
 def lower(
     layer: Layer, widths: Mapping[str, int], wanted: Collection[Name], scaled: bool
 ) -> list[Operation]:
     """The operations of one step. If ``scaled``, they first multiply the state by ``CONT``."""
-    x = [Operand(Name(source), 0, widths[source]) for source in layer.inputs]
-    if isinstance(layer, Dense):
-        sums, curve = Sums(layer.name, units_of(layer), holds=False), curve_of(layer.activation)
-        sums.lane(O, (x, layer.w), bias=layer.bias, curve=curve)
-        return [sums.drained(Drain(Mode(o=curve.shaping), Name(layer.name)))]
-
-    width = output_width(layer)
-    h = [Operand(Name(layer.name, "scaled h" if scaled else ""), 0, width, previous=not scaled)]
-    scaling = list(_scale_state(layer)) if scaled else []
-    if isinstance(layer, RNN):
-        return [*scaling, _rnn(layer, x, h)]
-    if isinstance(layer, GRU):
-        return [*scaling, *_gru(layer, x, h)]
-    c = [Operand(Name(layer.name, "scaled c" if scaled else "c"), 0, units_of(layer), not scaled)]
-    return [*scaling, *_lstm(layer, x, h, c, wanted)]
+    raise UnsupportedError(f"{type(layer).__name__} is not a Dense, RNN, GRU or LSTM")
 
 
-def _scale_state(layer: RNN | GRU | LSTM) -> Iterator[Operation]:
-    factor, units, width = [Operand(CONT, 0, 2)], units_of(layer), output_width(layer)
-    if not isinstance(layer, RNN):
-        sums = Sums(layer.name, units)
-        sums.lane(F, (factor, np.ones((units, 2))))
-        copy = Name(layer.name, "scaled h" if isinstance(layer, GRU) else "scaled c")
-        mode = Mode(f=IDENTITY, output=IDENTITY)
-        yield sums.drained(Drain(mode, copy, state_source=Source.PREVIOUS, write_state=True))
-    if not isinstance(layer, GRU):
-        sums = Sums(layer.name, width)
-        sums.lane(I, (factor, np.ones((width, 2))))
-        sums.lane(G, ([Operand(Name(layer.name), 0, width, previous=True)], np.ones(width)))
-        mode = Mode(i=IDENTITY, g=IDENTITY, output=IDENTITY)
-        yield sums.drained(Drain(mode, Name(layer.name, "scaled h")))
+@lower.register
+def _lower_dense(
+    layer: Dense, widths: Mapping[str, int], wanted: Collection[Name], scaled: bool
+) -> list[Operation]:
+    sums, curve = Sums(layer.name, layer.units, holds=False), curve_of(layer.activation)
+    sums.lane(O, (_inputs(layer, widths), layer.w), bias=layer.bias, curve=curve)
+    return [sums.drained(Drain(Mode(o=curve.shaping), Name(layer.name)))]
 
 
-def _rnn(layer: RNN, x: Sequence[Operand], h: Sequence[Operand]) -> Operation:
-    sums, curve = Sums(layer.name, units_of(layer)), curve_of(layer.activation, layer.clip)
-    sums.lane(O, (x, layer.w), (h, layer.r), bias=layer.bias, curve=curve)
-    return sums.drained(Drain(Mode(o=curve.shaping), Name(layer.name), carried=True))
+@lower.register
+def _lower_recurrent(
+    layer: Recurrent, widths: Mapping[str, int], wanted: Collection[Name], scaled: bool
+) -> list[Operation]:
+    state = {
+        part: [
+            Operand(_scaled(layer, part), 0, width)
+            if scaled
+            else Operand(vector_of(layer, part), 0, width, previous=True)
+        ]
+        for part, width in layer.state_widths.items()
+    }
+    step = _step(layer, _inputs(layer, widths), state, wanted)
+    return [*(_scale_state(layer) if scaled else ()), *step]
+
+
+def vector_of(layer: Layer, part: Part) -> Name:
+    """The vector in which the array reads a part of a layer's state."""
+    return Name(layer.name, "" if part == "h" else part)
+
+
+def home_of(layer: Recurrent, part: Part) -> Name:
+    """Where a part of a layer's state is kept with all its digits."""
+    return Name(layer.name, STATE) if part == layer.accumulated else vector_of(layer, part)
+
+
+def _inputs(layer: Layer, widths: Mapping[str, int]) -> Operands:
+    return [Operand(Name(source), 0, widths[source]) for source in layer.inputs]
+
+
+def _scaled(layer: Layer, part: Part) -> Name:
+    return Name(layer.name, f"scaled {part}")
+
+
+def _scale_state(layer: Recurrent) -> Iterator[Operation]:
+    for part, width in reversed(layer.state_widths.items()):
+        sums, factor = Sums(layer.name, width), ([Operand(CONT, 0, 2)], np.ones((width, 2)))
+        if part == layer.accumulated:
+            sums.lane(F, factor)
+            mode = Mode(f=IDENTITY, output=IDENTITY)
+            drain = Drain(mode, state_source=Source.PREVIOUS, write_state=True)
+        else:
+            sums.lane(I, factor)
+            sums.lane(G, ([Operand(vector_of(layer, part), 0, width, True)], np.ones(width)))
+            drain = Drain(Mode(i=IDENTITY, g=IDENTITY, output=IDENTITY))
+        yield sums.drained(drain._replace(result=_scaled(layer, part)))
+
+
+@singledispatch
+def _step(
+    layer: Recurrent, x: Operands, state: Mapping[Part, Operands], wanted: Collection[Name]
+) -> Iterator[Operation]:
+    """The operations that take a recurrent layer from ``state`` to the next."""
+    raise UnsupportedError(f"{type(layer).__name__} is not an RNN, GRU or LSTM")
+
+
+@_step.register
+def _rnn(
+    layer: RNN, x: Operands, state: Mapping[Part, Operands], wanted: Collection[Name]
+) -> Iterator[Operation]:
+    sums, curve = Sums(layer.name, layer.units), curve_of(layer.activation, layer.clip)
+    sums.lane(O, (x, layer.w), (state["h"], layer.r), bias=layer.bias, curve=curve)
+    yield sums.drained(Drain(Mode(o=curve.shaping), Name(layer.name), carried=True))
 
 
 def _gate_biases(bias: NDArray | None, gates: int) -> NDArray[np.float64]:
     return np.zeros((gates, 1)) if bias is None else bias.astype(np.float64).reshape(gates, -1)
 
 
-def _gru(layer: GRU, x: Sequence[Operand], h: Sequence[Operand]) -> Iterator[Operation]:
-    name, units = layer.name, units_of(layer)
+@_step.register
+def _gru(
+    layer: GRU, x: Operands, state: Mapping[Part, Operands], wanted: Collection[Name]
+) -> Iterator[Operation]:
+    name, units, h = layer.name, layer.units, state["h"]
     gate = curve_of(layer.gate_activation, layer.clip)
     candidate = curve_of(layer.activation, layer.clip)
     (w_z, w_r, w_n), (r_z, r_r, r_n) = np.split(layer.w, 3), np.split(layer.r, 3)
@@ -114,14 +158,12 @@ def _lstm_gates(layer: LSTM) -> dict[int, tuple[int, Curve]]:
     return gates
 
 
+@_step.register
 def _lstm(
-    layer: LSTM,
-    x: Sequence[Operand],
-    h: Sequence[Operand],
-    c: Sequence[Operand],
-    wanted: Collection[Name],
+    layer: LSTM, x: Operands, state: Mapping[Part, Operands], wanted: Collection[Name]
 ) -> Iterator[Operation]:
-    name, units, gates = layer.name, units_of(layer), _lstm_gates(layer)
+    h, c = state["h"], state["c"]
+    name, units, gates = layer.name, layer.units, _lstm_gates(layer)
     w, r, bias = np.split(layer.w, 4), np.split(layer.r, 4), _gate_biases(layer.bias, 4)
     peeps = layer.peepholes is not None
     peepholes: dict[int, NDArray] = (
@@ -129,7 +171,7 @@ def _lstm(
     )
     i, f, g, o = (gates[lane][1].shaping for lane in (I, F, G, O))
 
-    def gather(lanes: Sequence[int], cell: Sequence[Operand]) -> tuple[Sums, list[Drain]]:
+    def gather(lanes: Sequence[int], cell: Operands) -> tuple[Sums, list[Drain]]:
         sums, taps = Sums(name, units), []
         for lane in lanes:
             gate, curve = gates[lane]
@@ -167,7 +209,7 @@ def _lstm(
         output._replace(mode=mode, result=result, write_state=one_trip, carried=not projects),
     )
     if projects:
-        sums = Sums(name, output_width(layer))
+        sums = Sums(name, layer.width)
         sums.lane(O, ([Operand(result, 0, units)], layer.projection), bias=layer.projection_bias)
         mode = Mode(o=curve_of("linear", layer.projection_clip).shaping)
         yield sums.drained(Drain(mode, Name(name), carried=True))

@@ -8,12 +8,11 @@ from typing import Literal, NamedTuple
 from tidegate_hdl.config import Config
 from tidegate_hdl.formats import FLOAT16_MAX_BITS
 
-from ..network import Dense, Network
+from ..network import Network
 from .image import DoesNotFit, Image
 from .lower import lower
 from .operations import Name, Operation, memory_of
 from .tiles import Tile, lanes_of, tile
-from .validate import output_width
 
 Placement = Literal["resident", "layer by layer", "tiled"]
 
@@ -44,7 +43,7 @@ class Plan:
 
     def __init__(self, network: Network, config: Config, *, scaled: bool = False) -> None:
         self.config = config
-        widths = dict(network.inputs) | {each.name: output_width(each) for each in network.layers}
+        widths = network.widths
         self.outputs = {
             name: Name(name) if name in widths else Name(*name.rsplit(".", 1))
             for name in network.outputs
@@ -52,7 +51,7 @@ class Plan:
         wanted = set(self.outputs.values())
         layers = [lower(layer, widths, wanted, scaled) for layer in network.layers]
         operations = [operation for layer in layers for operation in layer]
-        self.recurrent = {Name(each.name) for each in network.layers if not isinstance(each, Dense)}
+        self.recurrent = {Name(name) for name in network.recurrent_layers}
         self.read_when_held = {
             t.operand.name for op in operations if not op.holds for t in op.terms
         }

@@ -1,6 +1,6 @@
 """Check a network's names, shapes, options and values before anything is built from it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
@@ -8,15 +8,12 @@ from typing import Any
 from tidegate_hdl.errors import InputError, UnsupportedError
 from tidegate_hdl.formats import WIDE_MAX, WIDE_ONE
 
-from ..network import GRU, LSTM, RNN, Dense, HardSigmoid, Layer, Network
+from ..network import HardSigmoid, Layer, Network
 from .arrays import FLOAT16_MAX, as_array, bounded, shaped
 from .curves import NAMED_CURVES
 
 MAX_WIDTH = 4096
 """The most inputs, and the most units, that a layer may have."""
-
-TAPS = ("i", "f", "g", "o", "c", "co")
-_GATES = {Dense: 1, RNN: 1, GRU: 3, LSTM: 4}
 
 
 def validate(network: Network) -> Network:
@@ -33,26 +30,14 @@ def validate(network: Network) -> Network:
         widths[name] = _check_width(int(width), f"input {name!r}", "values")
     inputs, layers = dict(widths), []
     for layer in network.layers:
-        if type(layer) not in _GATES:
+        if not isinstance(layer, Layer):
             raise UnsupportedError(f"{type(layer).__name__} is not a Dense, RNN, GRU or LSTM")
         _check_name(layer.name, widths)
         layers.append(_check_layer(layer, widths))
-        widths[layer.name] = output_width(layers[-1])
+        widths[layer.name] = layers[-1].width
     if not layers:
         raise InputError("a network needs at least one layer")
     return Network(inputs, layers, _check_outputs(network.outputs, layers, inputs))
-
-
-def units_of(layer: Layer) -> int:
-    """Units in a checked layer."""
-    return len(layer.w) // _GATES[type(layer)]
-
-
-def output_width(layer: Layer) -> int:
-    """Values that a checked layer gives each step."""
-    if isinstance(layer, LSTM) and layer.projection is not None:
-        return len(layer.projection)
-    return units_of(layer)
 
 
 def _check_name(name: Any, taken: Mapping[str, int]) -> None:
@@ -78,7 +63,7 @@ def _names(names: Any, owner: str) -> list[str]:
 
 def _check_outputs(outputs: Any, layers: list[Layer], inputs: Mapping[str, int]) -> list[str]:
     names = [layer.name for layer in layers]
-    taps = [f"{layer.name}.{tap}" for layer in layers if isinstance(layer, LSTM) for tap in TAPS]
+    taps = [f"{layer.name}.{tap}" for layer in layers for tap in layer.taps]
     known = {*names, *taps} - inputs.keys()
     for name in _names(outputs, "a network's outputs"):
         if name not in known:
@@ -89,33 +74,14 @@ def _check_outputs(outputs: Any, layers: list[Layer], inputs: Mapping[str, int])
     return list(dict.fromkeys(outputs))
 
 
-def _rows(layer: Layer, field: str, gates: int) -> int:
-    """Rows for each gate in one of a layer's matrices."""
+def _check_rows(layer: Layer, field: str, gates: int) -> None:
+    """Check one of the matrices from which a layer takes its sizes."""
     name = f"{layer.name}.{field}"
     shape = as_array(getattr(layer, field), name).shape
     if len(shape) != 2 or shape[0] % gates:
         rows = f"{gates} × units" if gates > 1 else "units"
         raise InputError(f"{name} has shape {list(shape)}; expected [{rows}, inputs]")
-    return _check_width(shape[0] // gates, f"layer {layer.name!r}", "units")
-
-
-def _shapes(layer: Layer, inputs: int) -> Iterator[tuple[str, tuple[int, ...]]]:
-    gates = _GATES[type(layer)]
-    recurring = units = _rows(layer, "w", gates)
-    if isinstance(layer, LSTM):
-        yield "peepholes", (3, units)
-        if layer.projection is not None:
-            recurring = _rows(layer, "projection", 1)
-            yield "projection", (recurring, units)
-            yield "projection_bias", (recurring,)
-        elif layer.projection_bias is not None or layer.projection_clip is not None:
-            raise InputError(f"layer {layer.name!r} has a projection's options but no projection")
-    yield "w", (gates * units, inputs)
-    yield "bias", (gates * units,)
-    if not isinstance(layer, Dense):
-        yield "r", (gates * units, recurring)
-    if isinstance(layer, GRU):
-        yield "recurrent_bias", (gates * units,)
+    _check_width(shape[0] // gates, f"layer {layer.name!r}", "units")
 
 
 def _check_layer(layer: Layer, widths: Mapping[str, int]) -> Layer:
@@ -124,10 +90,16 @@ def _check_layer(layer: Layer, widths: Mapping[str, int]) -> Layer:
         if source not in widths:
             raise InputError(f"{owner} reads {source!r}, which is no input or earlier layer")
     inputs = _check_width(sum(widths[source] for source in layer.inputs), owner, "inputs")
+    options = {field for field, value in vars(layer).items() if value is not None}
+    _check_rows(layer, "w", layer.gates)
+    if "projection" in options:
+        _check_rows(layer, "projection", 1)
+    elif options & {"projection_bias", "projection_clip"}:
+        raise InputError(f"{owner} has a projection's options but no projection")
     tensors: dict[str, Any] = {
         field: shaped(getattr(layer, field), f"{layer.name}.{field}", shape)
-        for field, shape in _shapes(layer, inputs)
-        if field in ("w", "r") or getattr(layer, field) is not None
+        for field, shape in layer.shapes(inputs).items()
+        if field in {"w", "r", *options}
     }
     for field, value in vars(layer).items():
         _check_option(f"{layer.name}.{field}", field, value)

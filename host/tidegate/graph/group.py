@@ -36,7 +36,7 @@ class Group:
 
     def add(self, layer: Layer) -> list[str]:
         self.layers[layer.name] = layer
-        self.widths[layer.name] = len(layer.w) if isinstance(layer, Dense) else layer.r.shape[1]
+        self.widths[layer.name] = layer.width
         return [layer.name]
 
     def linear_layer(self, sources: list[str] | None) -> Dense | None:
@@ -62,7 +62,7 @@ class Group:
         feeds = {name: feed for name, feed in self.feeds.items() if name in live}
         outputs = {names[what]: t for t, what in results.items() if isinstance(what, str)}
         step = DeviceStep(
-            next((layer for layer in layers if not isinstance(layer, Dense)), layers[0]).name,
+            next((layer for layer in layers if layer.recurrent), layers[0]).name,
             Network({names[name]: self.widths[name] for name in feeds}, layers, list(outputs)),
             {names[name]: name for name in feeds},
             outputs,

@@ -181,7 +181,7 @@ class Builder:
 
     def _layer(self, node: LayerNode, timed: bool) -> Tensor:
         layer = node.layer
-        width = len(layer.w) if isinstance(layer, Dense) else layer.r.shape[1]
+        width = layer.width
         shape = (*node.inputs[0].shape[:2], width)
         node.output = Tensor(layer.name, shape, node, layer=node, timed=timed)
         self._record(node)
@@ -263,4 +263,4 @@ def _worth_every_step(sequence: Tensor, w: NDArray) -> bool:
     if steps is None or steps.layer is None or not steps.exact:
         return False
     layer = steps.layer.layer
-    return w.size <= layer.w.size + (0 if isinstance(layer, Dense) else layer.r.size)
+    return w.size <= layer.multiply_adds

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tidegate.network import LSTM, Dense, Layer, Network
+from tidegate.network import Network, Part
 
-StatePart = tuple[str, Literal["h", "c"]]  # a recurrent layer's name, and which of its states
+StatePart = tuple[str, Part]  # a recurrent layer's name, and which of its states
 
 
 class HostState(NamedTuple):
@@ -128,11 +128,11 @@ class DeviceStep:
 
     @property
     def recurrent(self) -> list[str]:
-        return [layer.name for layer in self.network.layers if not isinstance(layer, Dense)]
+        return list(self.network.recurrent_layers)
 
     @property
     def description(self) -> str:
-        layers = ", ".join(map(describe_layer, self.network.layers))
+        layers = ", ".join(layer.description for layer in self.network.layers)
         return f"{layers} (backward)" if self.reverse else layers
 
     @property
@@ -180,15 +180,3 @@ class Graph:
             if isinstance(step, HostStep) and step.mixes_time:
                 return f"{step.name!r} ({step.description}) mixes time steps"
         return self.unstreamable
-
-
-def describe_layer(layer: Layer) -> str:
-    """``LSTM 40→128``, or ``Dense 128→10 sigmoid``."""
-    inputs = np.shape(layer.w)[1]
-    if isinstance(layer, Dense):
-        activation = layer.activation if isinstance(layer.activation, str) else "hard sigmoid"
-        return f"Dense {inputs}→{len(layer.w)} {activation}".removesuffix(" linear")
-    rows, width = np.shape(layer.r)
-    if isinstance(layer, LSTM) and layer.projection is not None:
-        return f"LSTM {inputs}→{rows // 4}→{width}"
-    return f"{type(layer).__name__} {inputs}→{width}"

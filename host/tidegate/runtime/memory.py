@@ -10,8 +10,9 @@ from tidegate_hdl.errors import InputError
 from tidegate_hdl.formats import WIDE_MAX, WIDE_MIN, WIDE_ONE
 
 from ..compiler.arrays import as_array, bounded, shaped
+from ..compiler.lower import home_of, vector_of
 from ..compiler.operations import STATE, Name
-from ..network import GRU, LSTM, RNN, Layer, LSTMState
+from ..network import Layer, LSTMState, Recurrent
 
 State = dict[str, LSTMState | NDArray[np.float64]]
 
@@ -37,20 +38,26 @@ class Memory:
 
     def state(self, layers: Sequence[Layer]) -> State:
         """Each recurrent layer's state, exactly."""
-        state: State = {}
-        for layer in layers:
-            if isinstance(layer, RNN | LSTM):
-                h = self.values[Name(layer.name)].view(np.float16).astype(np.float64)
-                state[layer.name] = h
-            if isinstance(layer, GRU | LSTM):
-                wide = self.values[Name(layer.name, STATE)] / WIDE_ONE
-                state[layer.name] = LSTMState(wide, h) if isinstance(layer, LSTM) else wide
-        return state
+        return {
+            layer.name: layer.join_state(
+                {part: self._exact(home_of(layer, part)) for part in layer.state_widths}
+            )
+            for layer in layers
+            if isinstance(layer, Recurrent)
+        }
+
+    def _exact(self, name: Name) -> NDArray[np.float64]:
+        values = self.values[name]
+        return values / WIDE_ONE if name.role == STATE else values.view(np.float16).astype(float)
 
     def fill(self, parts: Mapping[Name, tuple[str, NDArray]], layers: Sequence[Layer]) -> None:
         """Take the values that ``state_parts`` found, rounded as the device would have them."""
         # The fp16 copies that the array reads of a GRU's h and of the c behind a peephole.
-        copies = {e.name: Name(e.name, "c" if isinstance(e, LSTM) else "") for e in layers}
+        copies = {
+            e.name: vector_of(e, e.accumulated)
+            for e in layers
+            if isinstance(e, Recurrent) and e.accumulated
+        }
         for name, (label, array) in parts.items():
             array = shaped(array, label, self.values[name].shape)
             values = bounded(array, label, -WIDE_MIN / WIDE_ONE)
@@ -63,21 +70,15 @@ class Memory:
 
 def state_parts(state: Any, layers: Sequence[Layer]) -> dict[Name, tuple[str, NDArray]]:
     """The ``[streams, width]`` arrays in a user's state, each with its name for messages."""
-    recurrent = {layer.name: layer for layer in layers if isinstance(layer, RNN | GRU | LSTM)}
+    recurrent = {layer.name: layer for layer in layers if isinstance(layer, Recurrent)}
     if not isinstance(state, Mapping):
         raise InputError(f"state must be a dictionary keyed by layer, among {list(recurrent)}")
-    given = {}
+    given: dict[Name, tuple[str, object]] = {}
     for name, value in state.items():
         layer, label = recurrent.get(name), f"state[{name!r}]"
         if layer is None:
             raise InputError(f"{label} is no recurrent layer's; expected among {list(recurrent)}")
-        if not isinstance(layer, LSTM):
-            given[Name(name, STATE if isinstance(layer, GRU) else "")] = label, value
-        elif isinstance(value, tuple | list) and len(value) == 2:
-            given[Name(name, STATE)] = f"{label}.c", value[0]
-            given[Name(name)] = f"{label}.m", value[1]
-        else:
-            raise InputError(f"{label} must be an LSTMState(c, m)")
+        given |= {home_of(layer, p): each for p, each in layer.split_state(value, label).items()}
     parts = {name: (label, as_array(value, label)) for name, (label, value) in given.items()}
     for label, array in parts.values():
         if array.ndim != 2:
