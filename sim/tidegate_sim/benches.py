@@ -13,11 +13,15 @@ from unittest import mock
 from xml.etree import ElementTree
 
 from amaranth.lib import wiring
-from cocotb_tools import config
-from cocotb_tools.runner import get_runner
+
+from tidegate_hdl.extras import extra
 
 from .toolchain import icarus
 from .verilate import HIDE_TEMPORARIES, compile_verilog, coverage_folder, elaborate, probe_flags
+
+with extra("sim"):
+    from cocotb_tools import config
+    from cocotb_tools.runner import get_runner
 
 _PARAMETERS = "TIDEGATE_BENCH_PARAMETERS"
 

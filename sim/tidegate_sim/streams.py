@@ -4,9 +4,12 @@ import random
 from collections.abc import Iterable
 from typing import Any
 
-import cocotb
-from cocotb.clock import Clock
-from cocotb.triggers import ClockCycles, RisingEdge
+from tidegate_hdl.extras import extra
+
+with extra("sim"):
+    import cocotb
+    from cocotb.clock import Clock
+    from cocotb.triggers import ClockCycles, RisingEdge
 
 PERIOD_NS = 10
 

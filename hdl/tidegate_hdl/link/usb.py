@@ -7,7 +7,8 @@ from amaranth import DomainRenamer, Module, Signal
 from amaranth.lib import fifo, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..errors import ConfigError, ToolError
+from ..errors import ConfigError
+from ..extras import extra
 from .packet import USB_ENDPOINT, USB_PACKET_BYTES, USB_PRODUCT_ID, USB_PRODUCT_NAME, USB_VENDOR_ID
 from .system import FramedCore
 
@@ -36,12 +37,8 @@ class UsbSystem(wiring.Component):
     ) -> None:
         if not (0 < vendor_id <= 0xFFFF and 0 <= product_id <= 0xFFFF):
             raise ConfigError(f"{vendor_id:x}:{product_id:x} is not a pair of 16-bit USB IDs")
-        try:
+        with extra("fpga"):
             from luna import usb2
-        except ImportError as error:
-            raise ToolError(
-                'luna-usb is not installed; run `pip install ".[fpga]"` in a clone'
-            ) from error
         self._luna = usb2
         self.core, self.vendor_id, self.product_id = core, vendor_id, product_id
         super().__init__()

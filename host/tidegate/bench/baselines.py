@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
+import onnxruntime
+
 from tidegate.network import LSTM, RNN
-from tidegate.readers import require
 
 from .model_files import onnx_model
 from .rows import Row, best_seconds
@@ -31,7 +32,6 @@ _SHAPES: tuple[tuple[type[Recurrent], Shape], ...] = (
 def baselines(setting: Setting) -> Iterator[Row]:
     """Quoted figures, then onnxruntime in float32 on one core of this machine."""
     yield from _QUOTED
-    onnxruntime = require("onnxruntime", "bench", "the baseline")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     rng = setting.rng()

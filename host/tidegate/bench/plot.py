@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tidegate.network import GRU, LSTM, RNN
-from tidegate.readers import require
 from tidegate_hdl.errors import InputError
+from tidegate_hdl.extras import extra
 
 from .core import rate
 from .rows import Row
@@ -23,9 +23,9 @@ class Plot:
         if path.suffix not in (".svg", ".png", ".pdf") or not path.parent.is_dir():
             raise InputError(f"{path} is not an .svg, .png or .pdf file in a folder that exists")
         self._path = path
-        self._figure = require("matplotlib.figure", "bench", "a plot").Figure(
-            figsize=(7, 3.8), layout="constrained"
-        )
+        with extra("bench"):
+            from matplotlib.figure import Figure
+        self._figure = Figure(figsize=(7, 3.8), layout="constrained")
 
     def sizes(self, setting: Setting) -> Iterator[Row]:
         """One layer with as many inputs as units, in steady state."""

@@ -7,7 +7,6 @@ from dataclasses import asdict
 from pathlib import Path
 
 from tidegate.cli.console import say, table
-from tidegate.readers import require
 from tidegate.runtime import progress
 from tidegate_hdl.errors import InputError
 
@@ -28,10 +27,6 @@ SECTIONS: dict[str, Section] = {
     "operators": operators.operators,
     "readers": readers.readers,
 }
-_NEEDS = {
-    "baselines": ("onnx", "onnxruntime"),
-    "readers": ("onnx", "onnxruntime", "h5py", "tflite"),
-}
 
 
 def report(
@@ -41,9 +36,6 @@ def report(
     if unknown := [name for name in names if name not in SECTIONS]:
         raise InputError(f"unknown section {unknown[0]!r}; expected {', '.join(SECTIONS)}")
     sections = {name: SECTIONS[name] for name in names or (() if plot else SECTIONS)}
-    for name in sections:  # now, and not after minutes of measuring
-        for module in _NEEDS.get(name, ()):
-            require(module, "bench", f"the section {name!r}")
     if plot:
         sections["sizes"] = Plot(plot).sizes
 

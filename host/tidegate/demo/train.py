@@ -4,10 +4,14 @@ It takes a few minutes of one core, and knows nothing of fp16 or of the device.
 """
 
 import numpy as np
-import torch
+
+from tidegate_hdl.extras import extra
 
 from . import morse
 from .reader import WEIGHTS
+
+with extra("torch"):
+    import torch
 
 UNITS = 128
 BATCH, FRAMES = 32, 200

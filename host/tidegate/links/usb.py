@@ -7,14 +7,13 @@ from time import monotonic
 from typing import Any
 
 from tidegate_hdl.errors import LinkError, ToolError
+from tidegate_hdl.extras import extra
 from tidegate_hdl.link.packet import USB_ENDPOINT, USB_PRODUCT_NAME
 
 from .usb_ids import parse_ids
 
-try:
+with extra("usb"):
     import usb1
-except ImportError as error:
-    raise ToolError('libusb1 is not installed; run `pip install ".[usb]"` in a clone') from error
 
 UDEV_RULE = Path(__file__).with_name("70-tidegate.rules")
 READS_QUEUED = 8

@@ -1,12 +1,8 @@
 """Run the recurrent layers of a PyTorch module on a device."""
 
-from tidegate_hdl.errors import ToolError
+from tidegate_hdl.extras import extra
 
-try:
+with extra("torch"):
     from tidegate.torch.modules import accelerate
-except ModuleNotFoundError as error:
-    if error.name != "torch":
-        raise
-    raise ToolError("tidegate.torch needs PyTorch: pip install torch") from None
 
 __all__ = ["accelerate"]

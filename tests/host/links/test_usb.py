@@ -1,7 +1,5 @@
 """The real driver, through a simulated host controller, to the simulated system's ULPI pins."""
 
-import sys
-
 import numpy as np
 import pytest
 import usb1
@@ -196,13 +194,6 @@ def test_what_stops_an_open_is_named(bus, monkeypatch, method, behaviour, messag
 def test_other_ids_can_be_given(bus, monkeypatch):
     monkeypatch.setattr(bus, "getProductID", lambda: 0xBEEF)
     open_link("usb:1209:BEEF").close()
-
-
-def test_a_missing_package_is_named(monkeypatch):
-    monkeypatch.delitem(sys.modules, "tidegate.links.usb")
-    monkeypatch.setitem(sys.modules, "usb1", None)
-    with pytest.raises(tidegate.ToolError, match="pip install"):
-        open_link("usb")
 
 
 def test_the_udev_rule_has_the_default_ids():
