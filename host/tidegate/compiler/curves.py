@@ -8,6 +8,9 @@ from tidegate_hdl.isa import Function
 
 from ..network import Activation, HardSigmoid
 
+WIDE_RANGE = -WIDE_MIN / WIDE_ONE
+_REACH = {Function.IDENTITY: inf, Function.SIGMOID: 16, Function.TANH: 8}
+
 
 class Shaping(NamedTuple):
     """The fields of one ``Shaper``."""
@@ -49,13 +52,32 @@ class Curve(NamedTuple):
             self.function, pivot - self.high, pivot - self.low, -self.scale, pivot - self.shift
         )
 
-    def tolerant_shaping(self) -> Shaping:
-        """An identity for this curve's argument that may saturate wherever the curve is flat."""
-        low, high, function = self.shaping
-        levels_off = function != Function.IDENTITY
-        return Shaping(
-            WIDE_MIN + (levels_off or low > WIDE_MIN), WIDE_MAX - (levels_off or high < WIDE_MAX)
-        )
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the most that the curve gives."""
+        if self.function == Function.IDENTITY:
+            return self.low, self.high
+        return (0, 1) if self.function == Function.SIGMOID else (-1, 1)
+
+    @property
+    def live(self) -> tuple[float, float]:
+        """The range of ``scale·x + shift`` beyond which the curve is flat."""
+        reach = _REACH[self.function]
+        return max(self.low, -reach), min(self.high, reach)
+
+    @property
+    def levels_off(self) -> bool:
+        """Whether the curve is flat on both sides before ``x`` leaves the wide format."""
+        return all(abs(end - self.shift) <= abs(self.scale) * WIDE_RANGE for end in self.live)
+
+    def tolerant_shaping(self, addend: float = 0) -> Shaping:
+        """An identity for this curve's argument that may saturate wherever the curve is flat.
+
+        It must still be flat there after up to ``addend`` has been added or taken away.
+        """
+        low, high = self.live
+        spare = WIDE_RANGE - min(addend, WIDE_RANGE)
+        return Shaping(WIDE_MIN + (-low <= spare), WIDE_MAX - (high <= spare))
 
 
 NAMED_CURVES = {

@@ -2,15 +2,17 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import singledispatch
+from math import inf
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tidegate_hdl.errors import UnsupportedError
+from tidegate_hdl.formats import WIDE_ONE
 from tidegate_hdl.isa import Function, Position, Source
 
 from ..network import GRU, LSTM, RNN, Dense, HardSigmoid, Layer, Part, Recurrent
-from .curves import IDENTITY, ONE, Curve, constant, curve_of
+from .curves import IDENTITY, ONE, WIDE_RANGE, Curve, constant, curve_of
 from .operations import CONT, STATE, Drain, Mode, Name, Operand, Operation
 from .sums import Sums
 
@@ -122,8 +124,9 @@ def _gru(
         sums.lane(I, (x, w_r), (h, r_r), bias=b_r, curve=gate)
         sums.lane(G, (h, r_n), bias=recurrent_bias[2], curve=candidate._replace(shift=0))
         sums.lane(O, (x, w_n), bias=bias[2], curve=candidate)
-        argument = candidate.tolerant_shaping()
-        mode = Mode(gate.shaping, gate.shaping, IDENTITY, argument, argument, candidate.shaping)
+        addend = _largest_reset_product(gate, candidate, r_n, recurrent_bias[2])
+        from_x, argument = candidate.tolerant_shaping(addend), candidate.tolerant_shaping()
+        mode = Mode(gate.shaping, gate.shaping, IDENTITY, from_x, argument, candidate.shaping)
     else:
         reset, gated = Sums(name, units), Name(name, "r·h")
         reset.lane(F, (x, w_r), (h, r_r), bias=b_r, curve=gate)
@@ -141,6 +144,29 @@ def _gru(
             carried=True,
         )
     )
+
+
+def _largest_reset_product(gate: Curve, candidate: Curve, r: NDArray, bias: NDArray) -> float:
+    """A bound on a GRU's ``r ⊙ (R·h + bias)``, whose h is a mean of its candidates."""
+    largest_h = max(map(abs, candidate.bounds))
+    if gate.bounds[0] < 0 or gate.bounds[1] > 1 or largest_h == inf:
+        return inf
+    sums = np.abs(r, dtype=np.float64).sum(axis=1) * largest_h + np.abs(bias)
+    return abs(candidate.scale) * float(sums.max())
+
+
+def _must_not_saturate(layer: LSTM) -> bool:
+    """Whether a cell held at the end of its range would give wrong results at once.
+
+    It would if its size shows in the output, or if one step could take it back to zero.
+    """
+    if layer.cell_clip is not None and layer.cell_clip < WIDE_RANGE:
+        return False
+    gate, candidate = (
+        curve_of(each, layer.clip) for each in (layer.gate_activation, layer.activation)
+    )
+    steady = gate.levels_off and candidate.bounds[0] > -inf
+    return not (steady and curve_of(layer.output_activation).levels_off)
 
 
 def _lstm_gates(layer: LSTM) -> dict[int, tuple[int, Curve]]:
@@ -185,6 +211,9 @@ def _lstm(
     update = Drain(Mode(i, f, g, ONE, bounds, IDENTITY), state_source=Source.PREVIOUS)
     new_c, squashed = Name(name, "c"), Name(name, "co")
     sums, drains = gather((I, F, G) if peeps else (I, F, G, O), c)
+    if _must_not_saturate(layer):
+        # The cell only counts saturations, but this product overflows if its factor has saturated.
+        drains.append(update._replace(mode=update.mode._replace(o=constant(1 + 1 / WIDE_ONE))))
     squash = curve_of(layer.output_activation)
     one_trip = not peeps and not isinstance(layer.output_activation, HardSigmoid)
     if one_trip:
