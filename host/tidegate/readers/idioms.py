@@ -1,19 +1,40 @@
 """What several formats say in one operation, and ONNX in a few."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from types import EllipsisType
 
 import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from tidegate.network import Activation, HardSigmoid
-from tidegate.readers.onnx_builder import Builder, Operand, rank_of, shape_of
+from tidegate.graph.translation import recurrent_node
+from tidegate.network import GRU, LSTM, RNN, Activation, HardSigmoid, Part
+from tidegate.readers.onnx_builder import Builder, Operand, Shape, rank_of, shape_of
 from tidegate_hdl.errors import ModelFileError
 
 MAX_WINDOW = 4096
 
 _END = np.iinfo(np.int64).max
+
+
+def recurrent(
+    builder: Builder,
+    layer: LSTM | GRU | RNN,
+    x: ir.Value,
+    initial: Mapping[Part, ir.Value] | None = None,
+    *,
+    mask: ir.Value | None = None,
+    cont: ir.Value | None = None,
+    **flags: bool,
+) -> Sequence[ir.Value]:
+    """y and the final state of ``layer`` over ``x``, [T, N, width]; see :func:`recurrent_node`."""
+    for value, rank in ((x, 3), (mask, 2), (cont, 2)):
+        if value is not None and rank_of(value) != rank:
+            raise ModelFileError(f"{layer.name!r} is given {rank_of(value)} axes; expected {rank}")
+    _check_width(layer.name, x, layer.w)
+    h, c = (initial or {}).get("h"), (initial or {}).get("c")
+    builder.append(node := recurrent_node(layer, x, h=h, c=c, mask=mask, cont=cont, **flags))
+    return node.outputs
 
 
 def dense(builder: Builder, x: ir.Value, w: NDArray, bias: NDArray | None) -> ir.Value:
@@ -22,10 +43,32 @@ def dense(builder: Builder, x: ir.Value, w: NDArray, bias: NDArray | None) -> ir
         raise ModelFileError(
             f"the weights of {builder.layer!r} have shapes that do not go together"
         )
-    if (width := shape_of(x)[-1]) not in (None, w.shape[1]) or 0 in w.shape:
-        raise ModelFileError(f"{builder.layer!r} has weights for {w.shape[1]} inputs, not {width}")
+    _check_width(builder.layer, x, w)
     y = builder.op("MatMul", x, w.T)
     return y if bias is None else builder.op("Add", y, bias)
+
+
+def _check_width(name: str, x: ir.Value, w: NDArray) -> None:
+    if (width := shape_of(x)[-1]) not in (None, w.shape[1]) or 0 in w.shape:
+        raise ModelFileError(f"{name!r} has weights for {w.shape[1]} inputs, not {width}")
+
+
+def look_up(builder: Builder, table: NDArray, indices: ir.Value) -> ir.Value:
+    """Rows of ``table``. Gather alone would take a negative index from the end."""
+    whole = builder.op("Cast", indices, to=ir.DataType.INT64)
+    valid = builder.op("GreaterOrEqual", whole, 0)
+    if indices.dtype == ir.DataType.FLOAT:
+        valid = builder.op("And", valid, builder.op("Equal", builder.op("Floor", indices), indices))
+    rows = builder.op("Gather", table, builder.op("Where", valid, whole, len(table)))
+    if node := rows.producer():
+        node.doc_string = f"expected whole numbers from 0 to {len(table) - 1}"
+    return rows
+
+
+def shaped(value: ir.Value, shape: Shape) -> ir.Value:
+    """``value``, told a shape that ONNX cannot infer."""
+    value.shape = ir.Shape(shape)
+    return value
 
 
 def activate(builder: Builder, x: ir.Value, activation: Activation) -> ir.Value:

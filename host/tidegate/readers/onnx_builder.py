@@ -65,19 +65,26 @@ class Builder:
     ) -> Sequence[ir.Value]:
         """Add a node with ``count`` results. A custom ``kind`` is written ``domain.Name``."""
         domain, _, kind = kind.rpartition(".")
-        self.graph.opset_imports.setdefault(domain, 1)
         node = ir.node(
             kind,
             [None if each is None else self.value(each) for each in inputs],
             {key: each for key, each in attributes.items() if each is not None},
             domain=domain,
-            outputs=[ir.Value(name=self._value_names.unique(self.layer)) for _ in range(count)],
-            name=self._node_names.unique(self.layer),
-            graph=self._current,
+            num_outputs=count,
+            name=self.layer,
         )
+        self.append(node)
         if not domain and not any(isinstance(each, ir.Graph) for each in attributes.values()):
             self._infer(node)
         return node.outputs
+
+    def append(self, node: ir.Node) -> None:
+        """Add a node that was made elsewhere, and name its results after it."""
+        self.graph.opset_imports.setdefault(node.domain, 1)
+        for value in node.outputs:
+            value.name = self._value_names.unique(str(node.name))
+        node.name = self._node_names.unique(str(node.name))
+        self._current.append(node)
 
     @contextmanager
     def subgraph(self) -> Iterator[ir.Graph]:
