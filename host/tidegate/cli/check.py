@@ -5,10 +5,13 @@ from typing import Annotated
 
 import typer
 
+from tidegate.data.reading import Reading
+
 from .console import printable, say, table
-from .options import DeviceConfigOption, DeviceOption, InputArgument, ModelArgument
+from .options import DeviceConfigOption, DeviceOption, InputArgument, ModelArgument, with_reading
 
 
+@with_reading
 def check(
     model: ModelArgument,
     data: InputArgument,
@@ -18,24 +21,24 @@ def check(
     ] = None,
     device: DeviceOption = "model",
     config: DeviceConfigOption = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Measure the error against the float model, on your data."""
     import tidegate
     from tidegate import readers
     from tidegate.check import compare
     from tidegate.check.tables import summary, tables
+    from tidegate.data.load import load_job
+    from tidegate.data.results import check_destination
     from tidegate.runtime.files import replacing
-
-    from .files import check_destination
-    from .job import load_job
 
     if html is not None:
         check_destination(html, model, data)
         readers.require("matplotlib", "html", "--html")
-    graph = readers.read(model)
-    job = load_job(graph, data)
+    job = load_job(model, data, reading)
     with tidegate.open(device, config=config) as opened:
-        report = compare(graph, opened.load, job.run, calls=bool(job.stacked))
+        report = compare(job.graph, opened.load, job.run, calls=bool(job.stacked))
     notes = [f"{data.name} on {device} ({opened.config.name}), against float64", *job.notes]
 
     for note in notes:

@@ -5,50 +5,56 @@ from typing import Annotated
 
 import typer
 
+from tidegate.data.reading import Reading
 from tidegate_hdl.errors import InputError
 
 from .console import say
-from .options import DeviceConfigOption, DeviceOption, InputArgument, ModelArgument
+from .options import DeviceConfigOption, DeviceOption, InputArgument, ModelArgument, with_reading
 from .plan import say_placement
 
 
+@with_reading
 def run(
     model: ModelArgument,
     data: InputArgument,
     output: Annotated[
         Path,
-        typer.Option("--output", "-o", metavar="OUT.npz", help="Results, keyed by output name."),
+        typer.Option("--output", "-o", metavar="FILE", help="Results: .npz, .npy, .csv or .wav."),
     ],
+    select: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Write only this output. Repeatable for an .npz."),
+    ] = None,
     device: DeviceOption = "model",
     config: DeviceConfigOption = None,
     trace: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="With --device rtl, write a waveform."),
     ] = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Run a model on your data."""
     import tidegate
-    from tidegate import readers
+    from tidegate.data.load import load_job
+    from tidegate.data.results import Results, check_destination, check_suffix
     from tidegate.runtime.graph_program import GraphProgram
 
-    from .files import check_destination, write_arrays
-    from .job import load_job
-
-    if output.suffix.lower() != ".npz":
-        raise InputError(f"{output}: expected a name ending in .npz for the results")
+    check_suffix(output)
     for destination in filter(None, (output, trace)):
         check_destination(destination, model, data)
-    graph = readers.read(model)
-    job = load_job(graph, data)
+    if trace and trace.resolve() == output.resolve():
+        raise InputError(f"{trace}: --trace and --output need a file each")
+    job = load_job(model, data, reading)
+    results = Results(output, job, select or ())
     with tidegate.open(device, config=config, trace=trace) as opened:
-        program = GraphProgram(graph, opened.load)
-        say_placement(graph)
+        program = GraphProgram(job.graph, opened.load)
+        say_placement(job.graph)
         say()
         for note in job.notes:
             say(note)
-        results = job.run(program)
+        arrays = job.run(program)
         cycles = opened.cycles
-    write_arrays(output, results)
+    written = results.write(arrays)
     counted = "" if cycles is None else f" in {cycles:,} cycles"
-    shapes = ", ".join(f"{name} {list(result.shape)}" for name, result in results.items())
-    say(f"Ran on {device} ({opened.config.name}){counted}. Wrote {output}: {shapes}")
+    say(f"Ran on {device} ({opened.config.name}){counted}. Wrote {output}: {written}")

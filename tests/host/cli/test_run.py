@@ -127,7 +127,7 @@ def saved(name, content):
         ("x.npy", X * np.nan, "nan"),
         ("x.npy", X * 1e9, "65504"),
         ("x.npy", X.astype(complex), "complex"),
-        ("x.npy", X.astype(object), "not plain arrays of numbers"),
+        ("x.npy", X.astype(object), "not a plain array of numbers"),
         ("x.npy", b"", "not a NumPy file"),
         ("x.npy", b"1,2,3\n", "not a NumPy file"),
         ("x.npy", lambda data: data[:-9], "truncated"),
@@ -138,10 +138,10 @@ def saved(name, content):
         ),
         ("x.npz", lambda data: data[:-30], "truncated"),
         ("x.npz", {"audio": X}, "no array is named 'x'"),
-        ("x.wav", b"", "not a WAV file"),
+        ("x.wav", b"", "or audio such as WAV"),
         ("x.wav", lambda data: data[:-30], "truncated"),
         ("x.wav", lambda data: data, "one sample a step, but input 'x' is [N, T, 4]"),
-        ("x.csv", b"1", "ending in .npy, .npz or .wav"),
+        ("x.mat", b"1", "expected .npy, .npz, .csv"),
         ("absent.npy", None, "absent.npy: No such file"),
     ],
 )
@@ -167,7 +167,7 @@ def test_a_misspelt_state_is_not_taken_as_zero(command):
 
 @pytest.mark.parametrize(
     ("output", "message"),
-    [("x.npz", "overwrite an input"), ("no/out.npz", "its folder"), ("out.wav", "ending in .npz")],
+    [("x.npz", "overwrite an input"), ("no/out.npz", "its folder"), ("out.mp3", "ending in .npz")],
 )
 def test_a_bad_destination_is_refused(output, message, command):
     assert message in command("run", STACK, saved("x.npz", {"x": X}), "-o", output, fails=True)

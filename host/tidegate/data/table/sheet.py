@@ -1,0 +1,161 @@
+"""Rows as a rectangle of data, with its header and without what stands above that."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegate_hdl.errors import InputError
+
+from .numerals import holds_numbers, is_missing, is_number
+from .text import Row
+
+_HEAD_ROWS, _SAMPLE_ROWS = 500, 50
+_BLOCK_CELLS = 1 << 14
+
+
+@dataclass(frozen=True)
+class Sheet:
+    cells: NDArray
+    """Text, as ``[rows, columns]``."""
+    lines: NDArray[np.intp]
+    """The line of the file on which each row starts."""
+    names: Sequence[str]
+    """From the header, or none."""
+
+    def column(self, index: int) -> str:
+        """As messages name it: ``3 (wind)``."""
+        name = self.names[index] if self.names else ""
+        return f"{index + 1} ({name})" if name else str(index + 1)
+
+    def columns(self, indices: Iterable[int]) -> str:
+        named = [self.column(index) for index in indices]
+        return ", ".join(named if len(named) <= 12 else [*named[:6], "...", *named[-2:]])
+
+    def place(self, row: int, column: int) -> str:
+        return f"line {self.lines[row]}, column {self.column(column)}"
+
+
+def arrange(rows: Iterator[Row], first_line: int | None) -> Sheet:
+    """The data starts at ``first_line``, or else where the numbers do."""
+    above: list[Row] = []
+    head: list[Row] = []
+    for line, cells in rows:
+        (above if line < (first_line or 0) else head).append(Row(line, [*map(str.strip, cells)]))
+        if len(head) == _HEAD_ROWS:
+            break
+    body = [row.cells for row in head if any(map(is_number, row.cells))][-_SAMPLE_ROWS:]
+    if not body:
+        raise InputError("it holds no numbers" + (" in those --lines" if first_line else ""))
+    length = Counter(map(len, reversed(body))).most_common(1)[0][0]
+    body = [cells for cells in body if len(cells) == length]
+    width = max(map(_filled, body))
+
+    if first_line is None:
+        start = _start(head, body)
+        above, head = head[:start], head[start:]
+    names = _names(above, width, length, strict=first_line is None)
+    width = max(width, len(names))
+    data = chain(head, rows)
+    return Sheet(*_rectangle(data, width), names)
+
+
+def _filled(cells: Sequence[str]) -> int:
+    """How many there are, without the empty ones at the end."""
+    return next((len(cells) - n for n, cell in enumerate(reversed(cells)) if cell.strip()), 0)
+
+
+def _is_comment(cells: Sequence[str]) -> bool:
+    return cells[0].startswith("# ") or cells[0] == "#"
+
+
+def _is_heading(cells: Sequence[str]) -> bool:
+    return _filled(cells) > 1 and all(cells[: _filled(cells)]) and not _is_comment(cells)
+
+
+def _start(head: Sequence[Row], body: Sequence[Sequence[str]]) -> int:
+    """How many rows of titles and headers there are. A faulty row of data is not among them."""
+    numeric = [n for n, column in enumerate(zip(*body, strict=True)) if holds_numbers(column)]
+
+    def is_title(cells: Sequence[str]) -> bool:
+        filled = [cells[n] for n in numeric if n < len(cells) and cells[n]]
+        values = sum(is_number(cell) or is_missing(cell) for cell in filled)
+        words = len(filled) - values
+        is_short = _filled(cells) < _filled(body[-1]) and not is_number(cells[0])
+        return words > values or (is_short and words > 0) or _is_comment(cells)
+
+    def is_whole(cells: Sequence[str]) -> bool:
+        return len(cells) >= _filled(body[-1]) and all(is_number(c) for c in _at(cells, numeric))
+
+    # A logger's "Rate,100" passes for a row of data, until the header comes after it.
+    wholes = [n for n, row in enumerate(head) if is_whole(row.cells) and not is_title(row.cells)]
+    first = next((n for n in wholes if _digits(head[n].cells) >= _dated(body)), len(head))
+    titles = [n for n, row in enumerate(head[:first]) if is_title(row.cells)]
+    if titles and titles[-1] + 1 < len(head):
+        return titles[-1] + 1
+    # Without a header, a title need not reach as far as the numbers.
+    start = next(n for n, row in enumerate(head) if any(_at(row.cells, numeric or [0])))
+    from_pandas = ["", *map(str, range(len(body[-1]) - 1))]
+    return start + (head[start].cells == from_pandas and len(head) > start + 1)
+
+
+def _at(cells: Sequence[str], columns: Iterable[int]) -> list[str]:
+    return [cells[n] if n < len(cells) else "" for n in columns]
+
+
+def _digits(cells: Sequence[str]) -> set[int]:
+    return {n for n, cell in enumerate(cells) if re.search(r"\d", cell)}
+
+
+def _dated(body: Sequence[Sequence[str]]) -> set[int]:
+    """The first column, if it has digits in most rows."""
+    return {0} if 2 * sum(0 in _digits(cells[:1]) for cells in body) > len(body) else set()
+
+
+def _names(above: Sequence[Row], width: int, length: int, *, strict: bool) -> list[str]:
+    """The header is the last row above the data, or the one before if that gives units."""
+    headers = []
+    for line, cells in above[-2:]:
+        # numpy.savetxt starts its header with "# ".
+        names = cells[1:] if cells[0] == "#" and len(cells) > length else cells
+        names = [names[0].removeprefix("# "), *names[1 : _filled(names)]]
+        if width <= len(names) <= length:
+            headers.append(names)
+        elif strict and line == above[-1].line and not headers and _is_heading(cells):
+            raise InputError(
+                f"line {line} names {len(names)} columns, but the rows below have {width}; "
+                f"if it is not their header, give --lines {line + 1}-"
+            )
+    if len(headers) == 2 and width == 1:
+        return headers[1]  # one column's title is as wide as its header
+    return headers[0] if headers else []
+
+
+def _rectangle(rows: Iterator[Row], width: int) -> tuple[NDArray, NDArray[np.intp]]:
+    """In blocks, since Python's own strings take four times the memory of NumPy's."""
+    blocks, lines = [], []
+    while block := list(islice(rows, _BLOCK_CELLS // width + 1)):
+        texts: list[str] = []
+        for line, cells in block:
+            if cells[0][:2] == "# ":
+                continue
+            if len(cells) != width:
+                if len(cells) < width or "".join(cells[width:]).strip():
+                    raise InputError(_misfit(line, _filled(cells), width))
+                del cells[width:]
+            texts += cells
+            lines.append(line)
+        blocks.append(np.strings.strip(np.array(texts, np.dtypes.StringDType())))
+    return np.concatenate(blocks).reshape(-1, width), np.array(lines)
+
+
+def _misfit(line: int, found: int, width: int) -> str:
+    fault = f"column {found + 1} is missing" if found < width else f"column {found} is one too many"
+    return (
+        f"line {line} has {found} column{'s' * (found != 1)} where the other rows have {width}, "
+        f"so {fault}; if it is not data, choose the --lines that are"
+    )
