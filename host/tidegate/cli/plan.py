@@ -88,7 +88,7 @@ def _in_every_step(costs: Mapping["DeviceStep", "Estimate"]) -> list["Estimate"]
 
 
 def _say_rates(costs: list["Estimate"], config: Config, streams: int) -> None:
-    from tidegate.links import UART_BYTES_PER_SECOND, USB_BYTES_PER_SECOND
+    from tidegate.links.rates import UART_BYTES_PER_SECOND, USB_BYTES_PER_SECOND
     from tidegate_fpga.boards import BOARDS
     from tidegate_hdl.link.packet import DEFAULT_BAUD
 

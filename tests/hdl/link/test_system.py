@@ -7,8 +7,8 @@ import pytest
 
 from support.links.cores import repeater_job
 from support.links.uart import LINK_HZ, UartBoard, UartPipe
-from tidegate.links import UART_BYTES_PER_SECOND
 from tidegate.links.packets import Parser, encode
+from tidegate.links.rates import UART_BYTES_PER_SECOND
 from tidegate_hdl.errors import ConfigError, LinkError
 from tidegate_hdl.link.packet import DEFAULT_BAUD, PAYLOAD_WORDS, Kind
 from tidegate_hdl.link.system import UART_BUFFER_WORDS

@@ -6,7 +6,7 @@ import pytest
 
 from support import golden
 from support.model_files import SAMPLES
-from tidegate.links import UART_BYTES_PER_SECOND, USB_BYTES_PER_SECOND
+from tidegate.links.rates import UART_BYTES_PER_SECOND, USB_BYTES_PER_SECOND
 from tidegate_fpga.boards import BOARDS
 
 PLAIN = golden.FILES / "keras_lstm_gru_dense.keras"

@@ -8,8 +8,9 @@ import tidegate
 from support.links.cores import repeater_job
 from support.links.libusb import Bus, Transfer
 from support.links.ulpi import UsbBoard, crc16, token
-from tidegate.links import USB_BYTES_PER_SECOND, open_link
+from tidegate.links import open_link
 from tidegate.links.packets import encode
+from tidegate.links.rates import USB_BYTES_PER_SECOND
 from tidegate.links.usb import UDEV_RULE
 from tidegate_hdl.link.packet import PAYLOAD_WORDS, USB_PRODUCT_ID, USB_VENDOR_ID, Kind
 
