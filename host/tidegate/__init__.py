@@ -21,7 +21,7 @@ from .links.link import Link
 if TYPE_CHECKING:
     from .device import Device, open
     from .network import GRU, LSTM, RNN, Dense, HardSigmoid, LSTMState, Network
-    from .runtime.program import NetworkProgram
+    from .runtime.program import Program
     from .runtime.stream import Stream
 
 __all__ = [
@@ -40,7 +40,7 @@ __all__ = [
     "LinkError",
     "ModelFileError",
     "Network",
-    "NetworkProgram",
+    "Program",
     "RangeError",
     "StateLostError",
     "Stream",
@@ -53,7 +53,7 @@ __all__ = [
 _HOMES = {
     "open": "device",
     "Device": "device",
-    "NetworkProgram": "runtime.program",
+    "Program": "runtime.program",
     "Stream": "runtime.stream",
 }
 _MODULES = ("compiler", "firmware", "ops", "readers", "reference", "torch")

@@ -1,30 +1,30 @@
 """Open a device: the NumPy model, the simulated gateware, or a board."""
 
+from collections.abc import Collection, Mapping
 from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Self, overload
+from typing import Self
 
 from tidegate_hdl import protocol
 from tidegate_hdl.config import DEFAULT_CONFIG, Config, get_config
-from tidegate_hdl.errors import ConfigError
+from tidegate_hdl.errors import ConfigError, InputError
 from tidegate_hdl.protocol import Region
 
 from .compiler import commands
+from .links.counting import CountingLink, Traffic
 from .links.link import Link
 from .network import Network
+from .runtime.compiled import CompiledNetwork
 from .runtime.driver import Driver
-from .runtime.program import NetworkProgram
-
-if TYPE_CHECKING:
-    from .runtime.graph_program import GraphProgram
+from .runtime.program import Program
 
 
 class Device:
     """A core at the far end of a link. Threads may share it."""
 
     def __init__(self, link: Link, config: Config | None = None) -> None:
+        self._link = CountingLink(link)
         try:
-            self._driver = Driver(link, config)
+            self._driver = Driver(self._link, config)
             # Any write takes cycles, so only a device with no clock still reports none.
             settings = [{"frame_words": 1}]
             self._driver.queue(commands.write_entries(Region.SETTINGS, protocol.Settings, settings))
@@ -43,18 +43,35 @@ class Device:
         with self._driver.lock:
             return self._driver.status()["cycles"] if self._counts_cycles else None
 
-    @overload
-    def load(self, model: Network) -> NetworkProgram: ...
-    @overload
-    def load(self, model: str | PathLike[str]) -> "GraphProgram": ...
-    def load(self, model: Network | str | PathLike[str]) -> "NetworkProgram | GraphProgram":
-        """Compile a network or a model file and, if it is resident, send its weights."""
-        if not isinstance(model, str | PathLike):
-            return NetworkProgram(model, self._driver)
-        from . import readers
-        from .runtime.graph_program import GraphProgram
+    @property
+    def traffic(self) -> Traffic:
+        """What has crossed the link since the device was opened, without the link's own framing."""
+        with self._driver.lock:
+            return self._link.traffic
 
-        return GraphProgram(readers.read(Path(model)), self.load)
+    def load(
+        self,
+        model: Network | str | PathLike[str],
+        *,
+        state: Mapping[str, str] | None = None,
+        on_host: Collection[str] = (),
+    ) -> Program:
+        """Compile a network or a model file and, if it is resident, send its weights.
+
+        ``state`` maps outputs to the inputs that they feed, for a file that leaves that in doubt.
+        The layers named in ``on_host`` run on the host, in float32.
+        """
+        if isinstance(model, str | PathLike):
+            from . import readers
+
+            return Program(readers.read(model), self.compile)
+        if state:
+            raise InputError("state= pairs a model file's outputs and inputs; a Network has none")
+        return Program(model, self.compile)
+
+    def compile(self, network: Network) -> CompiledNetwork:
+        """What a ``Program`` or an operator runs each of its networks with."""
+        return CompiledNetwork(network, self._driver)
 
     def close(self) -> None:
         with self._driver.lock:

@@ -12,7 +12,7 @@ class Float64Device:
     def __init__(self):
         self.networks = []
 
-    def load(self, network):
+    def compile(self, network):
         self.networks.append(network)
         return ReferenceProgram(network)
 

@@ -10,7 +10,7 @@ import h5py
 from support import golden
 from tidegate import readers
 from tidegate.reference import ReferenceProgram
-from tidegate.runtime.graph_program import GraphProgram
+from tidegate.runtime.program import Program
 
 SAMPLES = Path(__file__).parents[1] / "host" / "readers" / "samples"
 FLOAT_TOLERANCE = 2e-5
@@ -22,7 +22,7 @@ def case_of(path):
 
 def in_float(path):
     """The model with no device, which shows a reader's mistakes that fp16 would hide."""
-    return GraphProgram(readers.read(path), ReferenceProgram)
+    return Program(readers.read(path), ReferenceProgram)
 
 
 def assert_matches(program, case, tolerance=golden.TOLERANCE):

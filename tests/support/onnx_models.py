@@ -7,7 +7,7 @@ import onnxruntime
 from support.golden import assert_close
 from tidegate import readers
 from tidegate.reference import ReferenceProgram
-from tidegate.runtime.graph_program import GraphProgram
+from tidegate.runtime.program import Program
 
 
 def noise(*shape, seed=0):
@@ -48,9 +48,9 @@ def assert_same(actual, expected, tolerance=1e-5):
 def check(path, inputs, device=None):
     """Require onnxruntime's results in floating point, and on any ``device``. Returns the graph."""
     graph, expected = readers.read(path), original(path, inputs)
-    assert_same(GraphProgram(graph, ReferenceProgram).run(inputs), expected)
+    assert_same(Program(graph, ReferenceProgram).run(inputs), expected)
     if device is not None:
-        assert_same(GraphProgram(graph, device.load).run(inputs), expected, 3e-3)
+        assert_same(Program(graph, device.compile).run(inputs), expected, 3e-3)
     return graph
 
 

@@ -12,7 +12,8 @@ from tidegate.network import Network
 from tidegate.reference import ReferenceProgram
 from tidegate.runtime import progress
 from tidegate.runtime.description import Graph
-from tidegate.runtime.graph_program import GraphProgram, Observation
+from tidegate.runtime.engines import Observation
+from tidegate.runtime.program import Program
 
 _BLOCK_VALUES = 1 << 18  # compared at once, so that the float64 copies stay in the cache
 
@@ -81,15 +82,15 @@ class Report:
 def compare(
     graph: Graph,
     load: Callable[[Network], Any],
-    run: Callable[[GraphProgram], Mapping[str, NDArray]],
+    run: Callable[[Program], Mapping[str, NDArray]],
     calls: bool = False,
 ) -> Report:
     """``run`` gives a program its data. With ``calls``, the outputs' first axis counts calls."""
     seen: list[Observation] = []
-    actual = run(GraphProgram(graph, load, seen.append))
+    actual = run(Program(graph, load, seen.append))
     wanted: list[Observation] = []
     with progress.task("Running the float model"):
-        expected = run(GraphProgram(graph, _in_float, wanted.append))
+        expected = run(Program(graph, _in_float, wanted.append))
 
     layers, ranges, saturations = [], {}, {}
     on_device, in_float = _by_step(seen), _by_step(wanted)

@@ -38,7 +38,7 @@ def check(
         readers.require("matplotlib", "html", "--html")
     job = load_job(model, data, reading)
     with tidegate.open(device, config=config) as opened:
-        report = compare(job.graph, opened.load, job.run, calls=bool(job.stacked))
+        report = compare(job.graph, opened.compile, job.run, calls=bool(job.stacked))
     notes = [f"{data.name} on {device} ({opened.config.name}), against float64", *job.notes]
 
     for note in notes:

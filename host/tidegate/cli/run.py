@@ -38,7 +38,7 @@ def run(
     import tidegate
     from tidegate.data.load import load_job
     from tidegate.data.results import Results, check_destination, check_suffix
-    from tidegate.runtime.graph_program import GraphProgram
+    from tidegate.runtime.program import Program
 
     check_suffix(output)
     for destination in filter(None, (output, trace)):
@@ -48,7 +48,7 @@ def run(
     job = load_job(model, data, reading)
     results = Results(output, job, select or ())
     with tidegate.open(device, config=config, trace=trace) as opened:
-        program = GraphProgram(job.graph, opened.load)
+        program = Program(job.graph, opened.compile)
         say_placement(job.graph)
         say()
         for note in job.notes:

@@ -15,6 +15,16 @@ Halves = NDArray[np.uint16]
 FLOAT16_MAX = 65504.0
 
 
+class BadValueError(InputError):
+    """Says which element is bad, so that it can be traced back to the array that it came from."""
+
+    def __init__(
+        self, message: str, tensor: str = "", position: tuple[int, ...] = (), expected: str = ""
+    ) -> None:
+        super().__init__(message)
+        self.tensor, self.position, self.expected = tensor, position, expected
+
+
 def as_array(value: Any, name: str) -> NDArray:
     """Any real array, list or torch tensor as a NumPy array of native byte order."""
     if type(value) is not np.ndarray:
@@ -52,9 +62,13 @@ def shaped(value: Any, name: str, shape: tuple[int, ...]) -> NDArray:
 
 def refuse(array: NDArray, bad: NDArray[np.bool_], name: str, expected: str) -> InputError:
     """The error for the first bad element of a tensor."""
-    position = np.unravel_index(np.argmax(bad), bad.shape)
-    where = ", ".join(map(str, position))
-    return InputError(f"{name}[{where}] is {array[position]:g}; expected {expected}")
+    position = tuple(map(int, np.unravel_index(np.argmax(bad), bad.shape)))
+    return bad_value(name, position, array[position], expected)
+
+
+def bad_value(name: str, position: tuple[int, ...], value: float, expected: str) -> BadValueError:
+    message = f"{name}{list(position) or ''} is {value:g}; expected {expected}"
+    return BadValueError(message, name, position, expected)
 
 
 def _expected_range(limit: float) -> str:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tidegate.compiler.arrays import as_array
 from tidegate.runtime import progress
 from tidegate.runtime.description import Graph, Input
-from tidegate.runtime.graph_program import GraphProgram
+from tidegate.runtime.program import Program
 from tidegate_hdl.errors import InputError
 
 from .reading import FirstAxis
@@ -64,7 +64,7 @@ class Job:
             return f"{spec.expected()} = {shape}"
         return str(shape or self.inputs[spec.name])
 
-    def run(self, program: GraphProgram) -> dict[str, NDArray]:
+    def run(self, program: Program) -> dict[str, NDArray]:
         if not self.stacked:
             return program.run(self.inputs)
         if self.carries_state:

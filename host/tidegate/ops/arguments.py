@@ -12,12 +12,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from tidegate.compiler.arrays import FLOAT16_MAX, as_array, bounded
 from tidegate_hdl.errors import InputError
-from tidegate_hdl.formats import WIDE_MIN, WIDE_ONE
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
-
-STATE_MAX = -WIDE_MIN / WIDE_ONE
 
 
 def operator(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:

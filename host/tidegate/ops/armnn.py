@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from tidegate.compiler.arrays import as_array
 from tidegate.network import LSTM, Activation, LSTMState
 from tidegate.ops.arguments import (
-    STATE_MAX,
     Shapes,
     bound,
     flag,
@@ -18,7 +17,8 @@ from tidegate.ops.arguments import (
     result_type,
     whole_number,
 )
-from tidegate.ops.sequences import Loader, network_of, run_once
+from tidegate.ops.devices import Loader, network_of, run_once
+from tidegate.runtime.sequences import STATE_MAX
 from tidegate_hdl.errors import InputError, UnsupportedError
 
 _ACTIVATIONS: dict[int, Activation] = {0: "linear", 1: "relu", 3: "relu6", 4: "tanh", 6: "sigmoid"}

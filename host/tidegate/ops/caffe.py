@@ -1,7 +1,7 @@
 """Caffe's LSTM and RNN, with the tensor names of the Ascend operator specification."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from tidegate.compiler.arrays import as_array
 from tidegate.network import LSTM, RNN, Dense, Layer, LSTMState, Network
 from tidegate.ops.arguments import (
-    STATE_MAX,
     Shapes,
     check_range,
     choice,
@@ -20,7 +19,8 @@ from tidegate.ops.arguments import (
     result_type,
     whole_number,
 )
-from tidegate.ops.sequences import Loader, run_once
+from tidegate.ops.devices import Loader, run_once
+from tidegate.runtime.sequences import STATE_MAX
 from tidegate_hdl.errors import InputError
 
 WeightLayout = Literal["ascend", "caffe"]
@@ -240,7 +240,7 @@ def _initial(shapes: Shapes, expose_hidden: Any, **states: Any) -> list[NDArray]
 
 def _run(
     device: Loader | None, layers: list[Layer], inputs: dict, cont: NDArray, state: Any
-) -> tuple[NDArray, dict[str, Any]]:
+) -> tuple[NDArray, Mapping[str, Any]]:
     top = layers[-1].name
     network = Network({name: value.shape[2] for name, value in inputs.items()}, layers, [top])
     out, final = run_once(device, network, inputs, cont=cont, state=state)

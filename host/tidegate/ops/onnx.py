@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tidegate.network import LSTM, LSTMState
 from tidegate.ops.arguments import (
-    STATE_MAX,
     Shapes,
     check_range,
     choice,
@@ -16,15 +15,10 @@ from tidegate.ops.arguments import (
     result_type,
     whole_numbers,
 )
+from tidegate.ops.devices import Loader, device_or_model, network_of
 from tidegate.ops.onnx_layers import onnx_layers
-from tidegate.ops.sequences import (
-    Loader,
-    Program,
-    device_or_model,
-    length_mask,
-    network_of,
-    run_sequence,
-)
+from tidegate.runtime.engine import Engine, engine_for
+from tidegate.runtime.sequences import STATE_MAX, length_mask, run_alone
 
 
 class OnnxLSTMResult(NamedTuple):
@@ -120,8 +114,8 @@ def onnx_rnn(
     return OnnxResult(*_call("RNN", **locals()))
 
 
-def run_onnx(
-    programs: Sequence[tuple[Program, bool]],
+def _run(
+    engines: Sequence[tuple[Engine, bool]],
     X: Any,
     sequence_lens: Any = None,
     initial_h: Any = None,
@@ -131,7 +125,7 @@ def run_onnx(
     dtype: DTypeLike = np.float32,
 ) -> tuple[NDArray, ...]:
     """Run a node's directions, each a loaded ``network_of(layer)`` and whether it is reversed."""
-    layers: list[Any] = [program.network.layers[0] for program, _ in programs]
+    layers: list[Any] = [engine.network.layers[0] for engine, _ in engines]
     is_lstm = isinstance(layers[0], LSTM)
     batch_first = choice(layout, "layout", (0, 1))
     shapes = Shapes()
@@ -148,7 +142,7 @@ def run_onnx(
     if sequence_lens is not None:
         lengths = shapes.take(sequence_lens, "sequence_lens", "N", limit=None)
         lengths = whole_numbers(lengths, "sequence_lens", most=len(x))
-        x = np.where(length_mask(lengths, len(x))[..., None], x, 0)
+        x = np.where(length_mask(lengths, *x.shape[:2])[..., None], x, 0)
     check_range(time_major(x), "X")
 
     axes = "N D H" if batch_first else "D N H"
@@ -164,11 +158,11 @@ def run_onnx(
     )
     by_direction = Y.transpose(2, 1, 0, 3) if batch_first else Y.swapaxes(0, 1)
     finals = [np.empty(state.shape, dtype) for state in states]
-    for d, (layer, (program, reverse)) in enumerate(zip(layers, programs, strict=True)):
+    for d, (layer, (engine, reverse)) in enumerate(zip(layers, engines, strict=True)):
         h, *c = (time_major(state)[d] for state in states)
         initial = None if from_zero else {layer.name: LSTMState(c[0], h) if is_lstm else h}
-        out, state = run_sequence(
-            program, {layer.inputs[0]: x}, reverse=reverse, lengths=lengths, state=initial
+        out, state = run_alone(
+            engine, {layer.inputs[0]: x}, initial, lengths=lengths, reverse=reverse
         )
         by_direction[d] = out[layer.name]
         parts = reversed(state[layer.name]) if is_lstm else [state[layer.name]]
@@ -195,5 +189,5 @@ def _call(
     dtype = result_type(dtype)
     layers = onnx_layers(op_type, "Y", ["X"], **node)
     with device_or_model(device) as device:
-        programs = [(device.load(network_of(layer)), reverse) for layer, reverse in layers]
-        return run_onnx(programs, X, sequence_lens, initial_h, initial_c, layout, dtype=dtype)
+        engines = [(engine_for(network_of(each), device.compile), back) for each, back in layers]
+        return _run(engines, X, sequence_lens, initial_h, initial_c, layout, dtype=dtype)

@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tidegate.network import LSTM, LSTMState, Network
 from tidegate.ops.arguments import (
-    STATE_MAX,
     Shapes,
     bound,
     check_range,
@@ -19,7 +18,8 @@ from tidegate.ops.arguments import (
     result_type,
     whole_number,
 )
-from tidegate.ops.sequences import Loader, run_once
+from tidegate.ops.devices import Loader, run_once
+from tidegate.runtime.sequences import STATE_MAX
 
 
 class BlockLSTMResult(NamedTuple):

@@ -1,16 +1,15 @@
 """Check one chunk of a user's input, all of it before any is sent."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegate_hdl.errors import InputError
 from tidegate_hdl.formats import WIDE_MAX, WIDE_ONE
 from tidegate_hdl.isa import Step
 
-from ..compiler.arrays import Halves, as_array, bounded, refuse, shaped, to_halves
+from ..compiler.arrays import Halves, bounded, refuse, shaped, to_halves
 from ..compiler.operations import CONT, Name
 from ..compiler.plan import Plan
 
@@ -23,15 +22,18 @@ class Chunk(NamedTuple):
     steps: Halves
     """``[T, N]``, each a ``Step``."""
 
+    @property
+    def nbytes(self) -> int:
+        return sum([vector.nbytes for vector in self.vectors.values()], self.steps.nbytes)
+
 
 def check_chunk(
-    widths: Mapping[str, int], plan: Plan, inputs: Any, cont: Any, mask: Any, streams: int | None
+    plan: Plan, arrays: Mapping[str, NDArray], cont: NDArray | None, mask: NDArray | None
 ) -> Chunk:
     """The chunk, or an error that names the tensor, the position and what was expected."""
-    arrays = _arrays(widths, inputs, streams)
     shape = next(iter(arrays.values())).shape[:2]
     steps, vectors = np.zeros(shape, np.uint16), {}
-    live = None if mask is None else _live(mask, shape)
+    live = None if mask is None else as_mask(mask, shape)
     if cont is not None:
         factor = shaped(cont, "cont", shape)
         factor = factor if live is None else np.where(live, factor, 1)
@@ -45,34 +47,13 @@ def check_chunk(
         key = Name(name)
         if live is not None and key not in plan.read_when_held:
             array = np.where(live[..., None], array, 0)  # padding may hold anything
+        elif array.dtype == np.float16:
+            array = array.copy()  # a chunk may be kept, and the caller may reuse the array
         vectors[key] = to_halves(array, name, plan.limit(key))
     return Chunk(vectors, steps)
 
 
-def _arrays(widths: Mapping[str, int], inputs: Any, streams: int | None) -> dict[str, NDArray]:
-    if not isinstance(inputs, Mapping):
-        raise InputError(f"inputs must be a dictionary with the keys {list(widths)}")
-    if inputs.keys() != widths.keys():
-        for name in widths.keys() - inputs.keys():
-            raise InputError(f"input {name!r} is missing; expected {list(widths)}")
-        unknown = next(name for name in inputs if name not in widths)
-        raise InputError(f"there is no input {unknown!r}; expected {list(widths)}")
-    arrays, steps = {}, None
-    for name, width in widths.items():
-        array = arrays[name] = as_array(inputs[name], name)
-        if array.ndim == 3:
-            steps = len(array) if steps is None else steps
-            streams = array.shape[1] if streams is None else streams
-        if array.shape != (steps, streams, width):
-            expected = ["T" if steps is None else steps, "N" if streams is None else streams, width]
-            raise InputError(
-                f"{name} has shape {list(array.shape)}; expected "
-                f"[{', '.join(map(str, expected))}] (steps, streams, width)"
-            )
-    return arrays
-
-
-def _live(mask: Any, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+def as_mask(mask: NDArray, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     mask = shaped(mask, "mask", shape)
     live = mask == 1
     if (bad := ~live & (mask != 0)).any():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +11,11 @@ from numpy.typing import DTypeLike, NDArray
 from tidegate.network import Network, Part
 
 StatePart = tuple[str, Part]  # a recurrent layer's name, and which of its states
+
+
+CONT, MASK = "<cont>", "<mask>"
+"""The tensors that hold a push's controls, each ``[T, N]``. They act on every recurrent device
+step, unless the graph has inputs of these names and so places them itself."""
 
 
 class HostState(NamedTuple):
@@ -36,7 +42,7 @@ class Input:
     name: str
     shape: tuple[int | None, ...] | None
     _: KW_ONLY
-    dtype: DTypeLike = np.float32
+    dtype: DTypeLike | None = np.float32  # None takes any real type, for a device step to check
     time_axis: int | None = None
     batch_axis: int | None = None
     default: float | NDArray | None = field(default=None, compare=False)
@@ -44,11 +50,11 @@ class Input:
     fed_by: str | None = None
     holds: HostState | None = None
 
-    def expected(self) -> str:
+    def expected(self, streams: int | None = None) -> str:
         """The shape as people read it: ``[N, T, 40]``."""
         if self.shape is None:
             return "any shape"
-        letters = {self.batch_axis: "N", self.time_axis: "T"}
+        letters = {self.batch_axis: "N" if streams is None else streams, self.time_axis: "T"}
         sizes = (letters.get(axis, "?") if n is None else n for axis, n in enumerate(self.shape))
         return f"[{', '.join(map(str, sizes))}]"
 
@@ -96,6 +102,12 @@ class HostStep:
     def writes(self) -> list[str]:
         return list(self.outputs)
 
+    def run(self, values: dict[str, NDArray]) -> None:
+        """Add the step's outputs to a call's tensors, if it is to run."""
+        if self.when is None or runs(self, values):
+            results = self.function(*[values[name] for name in self.inputs])
+            values.update(zip(self.outputs, results, strict=True))
+
 
 @dataclass(frozen=True, eq=False)
 class DeviceStep:
@@ -109,6 +121,9 @@ class DeviceStep:
     A step that ``carries`` keeps its state on the device, and reads ``initial`` only when a stream
     starts. Any other starts from ``initial`` at every call: its state is fed back, or its steps
     are not steps in time.
+
+    If a model's ``weights`` are inputs, ``bind(*weights)`` gives the network to run, and
+    ``network`` only has its shapes.
     """
 
     name: str
@@ -123,12 +138,19 @@ class DeviceStep:
     initial: Mapping[StatePart, str] = field(default_factory=dict)
     final: Mapping[StatePart, str] = field(default_factory=dict)
     carries: bool = True
+    weights: Sequence[str] = ()
+    bind: Callable[..., Network] | None = None
     once: bool = False  # dense layers that run once for a sequence, and not at each of its steps
     when: str | None = None
 
-    @property
+    @cached_property
     def recurrent(self) -> list[str]:
         return list(self.network.recurrent_layers)
+
+    @cached_property
+    def has_state(self) -> bool:
+        """Whether a stream keeps anything for this step between calls."""
+        return self.carries and bool(self.recurrent)
 
     @property
     def description(self) -> str:
@@ -138,7 +160,7 @@ class DeviceStep:
     @property
     def reads(self) -> list[str]:
         """Everything that the step reads but its initial state."""
-        controls = (self.cont, self.mask, self.lengths)
+        controls = (self.cont, self.mask, self.lengths, *self.weights)
         return [*self.inputs.values(), *(name for name in controls if name is not None)]
 
     @property
@@ -147,6 +169,11 @@ class DeviceStep:
 
 
 Step = HostStep | DeviceStep
+
+
+def runs(step: Step, values: Mapping[str, NDArray]) -> bool:
+    """Whether a call with these tensors takes the branch that the step is in."""
+    return step.when is None or bool(values.get(step.when, False))
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,3 +207,18 @@ class Graph:
             if isinstance(step, HostStep) and step.mixes_time:
                 return f"{step.name!r} ({step.description}) mixes time steps"
         return self.unstreamable
+
+
+def graph_of(network: Network) -> Graph:
+    """A checked network as a graph of one device step."""
+    inputs = [
+        Input(name, (None, None, width), dtype=None, time_axis=0, batch_axis=1)
+        for name, width in network.inputs.items()
+    ]
+    step = DeviceStep(
+        network.layers[0].name,
+        network,
+        {name: name for name in network.inputs},
+        {name: name for name in network.outputs},
+    )
+    return Graph(inputs, [Output(name, time_axis=0) for name in network.outputs], [step])

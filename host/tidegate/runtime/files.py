@@ -5,10 +5,12 @@ A file is a ``PREAMBLE``, a JSON description padded to whole 32-bit words, and a
 
 import json
 import os
+import shutil
+import stat
 import struct
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -20,17 +22,35 @@ PREAMBLE = struct.Struct("<4sIIII")
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of ``path`` only once it is complete."""
+    """A file that takes the place of ``path`` only once it is complete, with its permissions."""
     path = path.resolve()
-    if path.exists() and not path.is_file():
+    old = path.stat() if path.exists() else None
+    if old and not stat.S_ISREG(old.st_mode):
         raise InputError(f"{path} is not a regular file")
     partial = path.with_name(f".tidegate-{os.urandom(6).hex()}.partial")
+    mode = old.st_mode & 0o600 if old else 0o666  # nobody else may open it before it is theirs
     try:
-        with partial.open("xb") as file:
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            if old:
+                _copy_access(path, old, partial)
             yield file
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _copy_access(path: Path, old: os.stat_result, new: Path) -> None:
+    made = new.stat()
+    with suppress(OSError):  # only root can give a file away, and only a member to a group
+        if made.st_gid != old.st_gid:
+            os.chown(new, -1, old.st_gid)
+        if made.st_uid != old.st_uid:
+            os.chown(new, old.st_uid, -1)
+    with suppress(OSError):  # some file systems have no permissions to set
+        if new.stat().st_gid == old.st_gid:
+            shutil.copystat(path, new)  # access control lists too
+        else:
+            new.chmod(stat.S_IMODE(old.st_mode) & ~stat.S_IRWXG)
 
 
 def write(path: Path, magic: bytes, version: int, description: Any, payload: bytes) -> None:
@@ -45,8 +65,18 @@ def write(path: Path, magic: bytes, version: int, description: Any, payload: byt
         raise InputError(f"cannot write {path}: {error.strerror}") from error
 
 
-def read(path: Path, magic: bytes, version: int, kind: str) -> tuple[Any, bytes]:
-    """The description and the payload of an undamaged file."""
+def read(
+    path: Path,
+    magic: bytes,
+    version: int,
+    kind: str,
+    migrations: Mapping[int, Callable[[Any], object]] | None = None,
+) -> tuple[Any, bytes]:
+    """The description and the payload of an undamaged file.
+
+    ``migrations`` turn the descriptions of earlier versions into that of ``version``.
+    """
+    migrations = migrations or {}
     try:
         with path.open("rb") as file:
             preamble = file.read(PREAMBLE.size)
@@ -56,11 +86,14 @@ def read(path: Path, magic: bytes, version: int, kind: str) -> tuple[Any, bytes]
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     _, found, text_bytes, payload_bytes, checksum = PREAMBLE.unpack(preamble)
-    if found != version:
+    if found != version and found not in migrations:
         raise InputError(f"{path} has format version {found}; this library reads version {version}")
     if len(body) != text_bytes + payload_bytes or zlib.crc32(body) != checksum:
         raise InputError(f"{path} is truncated or damaged")
     try:
-        return json.loads(body[:text_bytes]), body[text_bytes:]
-    except (ValueError, RecursionError) as error:
+        description = json.loads(body[:text_bytes])
+        if found != version:
+            description = migrations[found](description)
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{path} has a description that cannot be read: {error}") from error
+    return description, body[text_bytes:]

@@ -1,52 +1,113 @@
-"""A network that has been compiled for a device."""
+"""A model that is ready to run."""
 
-from collections.abc import Mapping
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Collection, Iterable
+from typing import Literal, get_args
 
-import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from ..compiler.image import Image
-from ..compiler.plan import Placement, Plan
-from ..compiler.validate import validate
-from ..network import Network
-from . import progress
-from .driver import Driver
-from .stream import Stream
+from tidegate.compiler.plan import Placement
+from tidegate.compiler.validate import validate
+from tidegate.network import Network
+from tidegate_hdl.errors import InputError, UnsupportedError
+
+from .description import Graph, graph_of
+from .engine import Load, State
+from .engines import Engines, Observation
+from .route import Route
+from .sequences import warn_of
+from .stream import Inputs, Stream
+from .variants import with_only, without_memory
+
+_Use = Literal["stream", "run", "calls"]
 
 
-class NetworkProgram:
-    """Runs one network. Any number of programs and streams can share a device."""
+class Program:
+    """Runs a network or a model file, by its own input and output names.
 
-    def __init__(self, network: Network, driver: Driver) -> None:
-        self.network, self.driver = validate(network), driver
-        self.plan = Plan(self.network, driver.config)
+    ``device.load`` makes one. Any number of programs and streams can share a device. With
+    ``observe``, the device sends back every layer's output, and each of its runs is reported.
+    """
+
+    def __init__(
+        self,
+        model: Graph | Network,
+        load: Load,
+        observe: Callable[[Observation], None] | None = None,
+    ) -> None:
+        self.graph = model if isinstance(model, Graph) else graph_of(validate(model))
         self.saturations = 0
         """State values held at the end of their range, in all runs and streams so far."""
-        if isinstance(stage := self.plan.stages[0], Image):
-            with driver.lock, progress.task("Loading weights"):
-                driver.load(stage)
-                driver.status()
+        self._engines = Engines(load, observe)
+        self._placements = {self._engines[step].placement for step in self.graph.device_steps}
+        self._whole = Route(self.graph)
+        self._routes: dict[tuple[_Use, frozenset[str] | None], Route] = {}
 
     @property
-    def placement(self) -> Placement:
-        return self.plan.placement
-
-    @cached_property
-    def scaled_plan(self) -> Plan:
-        """The slower plan, for chunks with a ``cont`` that is neither 0 nor 1."""
-        return Plan(self.network, self.driver.config, scaled=True)
+    def placement(self) -> Placement | Literal["host"]:
+        """How the weights fit: of several networks, the one that fits worst."""
+        found = [each for each in get_args(Placement) if each in self._placements]
+        return found[-1] if found else "host"
 
     def run(
-        self, inputs: Mapping[str, Any], cont: Any = None, mask: Any = None, state: Any = None
-    ) -> dict[str, NDArray[np.float32]]:
-        """One whole sequence, from zero state or the one given. See ``Stream.push``."""
-        stream = self.stream()
+        self,
+        inputs: Inputs,
+        cont: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        state: State | None = None,
+        *,
+        outputs: Iterable[str] | None = None,
+    ) -> dict[str, NDArray]:
+        """One call, from the model's initial state or the one given. See ``Stream.push``."""
+        stream = self._single_use("run" if state is None else "stream", outputs)
         if state is not None:
             stream.state = state
-        return stream.push(inputs, cont, mask)
+        results = stream.push(inputs, cont, mask)
+        warn_of(stream.saturations)
+        return results
 
-    def stream(self, streams: int | None = None) -> Stream:
-        """Start from zero state. Without ``streams``, the first chunk or state decides."""
-        return Stream(self, streams)
+    def run_calls(
+        self, inputs: Inputs, *, outputs: Iterable[str] | None = None
+    ) -> dict[str, NDArray]:
+        """One ``run`` for each index of an extra first axis, which the outputs have too."""
+        stream = self._single_use("calls", outputs)
+        results = stream.push_calls(inputs)
+        warn_of(stream.saturations)
+        return results
+
+    def stream(self, streams: int | None = None, *, outputs: Iterable[str] | None = None) -> Stream:
+        """Start from the initial state. Without ``streams``, the first chunk or state decides.
+
+        With ``outputs``, only those and the state are computed, and only those are fetched.
+        """
+        if reason := self.graph.why_not_streamable():
+            raise UnsupportedError(
+                f"this model cannot be streamed, because {reason}; run whole sequences instead"
+            )
+        return Stream(self._route("stream", outputs), self._engines, self._count, streams)
+
+    def _single_use(self, use: _Use, outputs: Iterable[str] | None) -> Stream:
+        return Stream(self._route(use, outputs), self._engines, self._count, single_use=True)
+
+    def _count(self, saturations: int) -> None:
+        self.saturations += saturations
+
+    def _route(self, use: _Use, outputs: Iterable[str] | None) -> Route:
+        if outputs is None and use != "calls":
+            return self._whole
+        names = None if outputs is None else frozenset(self._known(outputs))
+        if (use, names) not in self._routes:
+            graph = without_memory(self.graph) if use == "calls" else self.graph
+            if names is not None:
+                graph = with_only(graph, names, keep_state=use == "stream")
+            self._routes[use, names] = Route(graph)
+        return self._routes[use, names]
+
+    def _known(self, outputs: Iterable[str]) -> Collection[str]:
+        known = [output.name for output in self._whole.outputs]
+        if isinstance(outputs, str) or not isinstance(outputs, Iterable):
+            raise InputError(f"outputs must be a list of names among {known}, not {outputs!r}")
+        names = list(outputs)
+        for name in names:
+            if name not in known:
+                raise InputError(f"the model has no output {name!r}; its outputs are {known}")
+        return names

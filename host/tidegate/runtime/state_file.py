@@ -1,37 +1,71 @@
-"""A stream's state in a file: the shapes of each layer's arrays, then their float64 values."""
+"""A stream's state in a file: what each entry is for and its arrays' shapes, then their values."""
 
+from collections.abc import Mapping
 from math import prod
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from tidegate_hdl.errors import InputError
 
-from ..network import LSTMState
+from ..network import LayerState, LSTMState
 from . import files
-from .memory import State
 
-MAGIC, VERSION = b"TGST", 1
-
-
-def save(path: Path, state: State) -> None:
-    parts = {name: list(v) if isinstance(v, LSTMState) else [v] for name, v in state.items()}
-    shapes = {name: [array.shape for array in arrays] for name, arrays in parts.items()}
-    payload = b"".join(a.astype("<f8").tobytes() for arrays in parts.values() for a in arrays)
-    files.write(path, MAGIC, VERSION, shapes, payload)
+MAGIC, VERSION = b"TGST", 2
+TENSOR = "tensor"
+"""The kind of an entry that is fed back. Any other entry's kind is its layer's class."""
 
 
-def load(path: Path) -> State:
-    shapes, payload = files.read(path, MAGIC, VERSION, "state")
-    state: State = {}
+class Saved(NamedTuple):
+    state: dict[str, LayerState]
+    kinds: Mapping[str, str | None]
+    streams: int | None
+
+
+def save(path: Path, saved: Saved) -> None:
+    entries, payload = {}, []
+    for name, value in saved.state.items():
+        parts = value if isinstance(value, LSTMState) else [value]
+        arrays = [np.asarray(part, part.dtype.newbyteorder("<")) for part in parts]
+        entries[name] = {
+            "kind": saved.kinds[name],
+            "arrays": [{"type": array.dtype.str, "shape": array.shape} for array in arrays],
+        }
+        payload += [array.tobytes() for array in arrays]
+    description = {"streams": saved.streams, "entries": entries}
+    files.write(path, MAGIC, VERSION, description, b"".join(payload))
+
+
+def load(path: Path) -> Saved:
+    description, payload = files.read(path, MAGIC, VERSION, "state", {1: _from_version_1})
+    state: dict[str, LayerState] = {}
+    kinds, offset = {}, 0
     try:
-        values = np.frombuffer(payload, "<f8")
-        for name, layer_shapes in shapes.items():
+        for name, entry in description["entries"].items():
             arrays = []
-            for shape in layer_shapes:
-                taken, values = np.split(values, [prod(map(int, shape))])
-                arrays.append(taken.reshape(shape))
+            for each in entry["arrays"]:
+                shape = [int(size) for size in each["shape"]]
+                array = np.frombuffer(payload, np.dtype(each["type"]), prod(shape), offset)
+                arrays.append(array.reshape(shape))
+                offset += array.nbytes
             state[name] = arrays[0] if len(arrays) == 1 else LSTMState(*arrays)
-    except (ValueError, TypeError, AttributeError, OverflowError) as error:
+            kinds[name] = entry["kind"]
+        streams = description["streams"]
+        if offset != len(payload) or not (streams is None or type(streams) is int):
+            raise ValueError
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
         raise InputError(f"{path} does not hold the arrays that it describes") from error
-    return state
+    return Saved(state, kinds, streams)
+
+
+def _from_version_1(shapes: Mapping[str, list[list[int]]]) -> object:
+    """That version held only float64 arrays, and did not tell a GRU from an RNN."""
+    entries = {
+        name: {
+            "kind": "LSTM" if len(each) == 2 else None,
+            "arrays": [{"type": "<f8", "shape": shape} for shape in each],
+        }
+        for name, each in shapes.items()
+    }
+    return {"streams": None, "entries": entries}

@@ -1,155 +1,207 @@
 """Sequences without end, pushed through a program a chunk at a time."""
 
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from functools import cached_property
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from tidegate_hdl.errors import InputError, StateLostError
+from tidegate.network import LayerState
+from tidegate_hdl.errors import Error, InputError, RangeError
 
-from ..compiler.arrays import as_array, to_floats
-from ..compiler.operations import CONT
-from ..compiler.plan import Plan
-from . import progress, state_file
-from .chunk import Chunk, check_chunk
-from .executor import Executor, steps_at_once
-from .memory import Memory, State, state_parts
+from . import state_file
+from .blame import blame
+from .calls import advance
+from .compiled import lost_state
+from .engine import State, Values
+from .engines import Engines
+from .inputs import as_arrays, checked, controls
+from .position import Position
+from .route import Route
+from .stacked import advance_stacked, stacked_names
+from .states import States
 
-if TYPE_CHECKING:
-    from .program import NetworkProgram
+Inputs = Mapping[str, ArrayLike]
 
 
 class Stream:
-    """The state of ``streams`` independent sequences, which stays on the device between chunks."""
+    """A model run in chunks or calls, with the state of ``streams`` independent sequences.
 
-    def __init__(self, program: "NetworkProgram", streams: int | None = None) -> None:
+    Whatever is refused with an ``InputError`` leaves the stream as it was.
+    """
+
+    def __init__(
+        self,
+        route: Route,
+        engines: Engines,
+        count_saturations: Callable[[int], None],
+        streams: int | None = None,
+        *,
+        single_use: bool = False,
+    ) -> None:
         if streams is not None and (not isinstance(streams, Integral) or streams < 0):
             raise InputError(f"streams is {streams!r}; expected a count")
-        self._program, self._driver = program, program.driver
-        self._memory: Memory | None = None
-        if streams is not None:
-            self._memory = Memory(program.plan.memory, int(streams))
-        self.saturations = 0
-        """State values held at the end of their range, in all chunks so far."""
+        self._route, self._engines, self._count_saturations = route, engines, count_saturations
+        self._fixed = None if streams is None else int(streams)
+        self._keep = not single_use
+        self._position = Position(self._fixed)
+        self._lock = threading.RLock()
 
     @property
     def streams(self) -> int | None:
         """How many sequences run side by side, once that is known."""
-        return None if self._memory is None else self._memory.streams
-
-    def push(
-        self, inputs: Mapping[str, Any], cont: Any = None, mask: Any = None
-    ) -> dict[str, NDArray[np.float32]]:
-        """Run the next steps. Inputs and outputs are ``[T, N, width]``.
-
-        ``cont`` is ``[T, N]`` and multiplies the state before each step, so 0 starts afresh. Where
-        ``mask`` is false the state is held, and recurrent layers give zeros. A chunk that is
-        refused with an ``InputError`` leaves the state as it was.
-        """
-        program = self._program
-        with self._driver.lock:
-            self._driver.require_open()
-            plan = program.plan
-            chunk = check_chunk(program.network.inputs, plan, inputs, cont, mask, self.streams)
-            if CONT in chunk.vectors:
-                plan = program.scaled_plan
-            if self._memory is None:
-                self._memory = Memory(plan.memory, chunk.steps.shape[1])
-            memory = self._intact(self._memory)
-            try:
-                return self._run(plan, memory, chunk)
-            except BaseException as error:
-                memory.lose(error)
-                raise
-
-    def _run(self, plan: Plan, memory: Memory, chunk: Chunk) -> dict[str, NDArray[np.float32]]:
-        length, streams = chunk.steps.shape
-        outputs = {
-            name: np.empty((length, streams, plan.widths[key]), np.float32)
-            for name, key in plan.outputs.items()
-        }
-        if not chunk.steps.size:
-            return outputs
-        block = (
-            length if length == 1 or plan.placement == "resident" else steps_at_once(plan, streams)
-        )
-        with progress.task("Running", chunk.steps.size * len(plan.stages)) as advance:
-            for start in range(0, length, block):
-                times = slice(start, start + block)
-                part = Chunk({n: v[times] for n, v in chunk.vectors.items()}, chunk.steps[times])
-                executor = Executor(self._driver, memory, part, start, advance)
-                results = executor.run(plan)
-                for name, key in plan.outputs.items():
-                    to_floats(results[key], outputs[name][times])
-                self.saturations += executor.saturations
-                self._program.saturations += executor.saturations
-        return outputs
-
-    @staticmethod
-    def _intact(memory: Memory) -> Memory:
-        if memory.lost:
-            raise StateLostError(
-                f"this stream's state was lost ({memory.lost}); reset it or give it a state"
-            )
-        return memory
+        return self._position.streams
 
     @property
-    def state(self) -> State:
-        """A lossless copy of each recurrent layer's state, as float64 ``[N, width]``.
+    def saturations(self) -> int:
+        """State values held at the end of their range, in all chunks so far."""
+        return self._position.saturations
 
-        It is an ``LSTMState`` for an LSTM, and otherwise ``h``. Layers that are left out of a
-        state being set start from zero, and so it is empty until N is known.
+    def push(
+        self, inputs: Inputs, cont: ArrayLike | None = None, mask: ArrayLike | None = None
+    ) -> dict[str, NDArray]:
+        """Run the next chunk. State inputs that are left out carry on, unrounded.
+
+        ``cont`` is ``[T, N]`` and multiplies the state before each step, so 0 starts afresh. Where
+        ``mask`` is false the state is held, and recurrent layers give zeros.
         """
-        with self._driver.lock:
-            if self._memory is None:
-                return {}
-            self._driver.collect(self._intact(self._memory))
-            return self._memory.state(self._program.network.layers)
+        return self._transact(self._one_call, inputs, cont, mask)
+
+    def push_calls(
+        self, inputs: Inputs, cont: ArrayLike | None = None, mask: ArrayLike | None = None
+    ) -> dict[str, NDArray]:
+        """Run many calls of the model, counted by an extra first axis on the inputs and outputs.
+
+        An input without that axis is given to every call, or to the first if it is state. State
+        outputs are those of the last call. The results are those of one ``push`` for each call,
+        but where the model allows it the device runs many calls together.
+        """
+        return self._transact(self._many_calls, inputs, cont, mask)
+
+    def _transact(
+        self,
+        work: Callable[[Position, Values], tuple[Values, Position]],
+        inputs: Inputs,
+        cont: ArrayLike | None,
+        mask: ArrayLike | None,
+    ) -> Values:
+        """Move on only if the caller is to get the results."""
+        before = after = None
+        try:
+            with self._lock:
+                before = self._position
+                arrays = as_arrays(self._route, inputs, before.fed)
+                if cont is not None or mask is not None:
+                    arrays |= controls(self._route, cont, mask)
+                results, after = work(before, arrays)
+                if after.saturations != before.saturations:
+                    self._count_saturations(after.saturations - before.saturations)
+                self._position = after
+                return results
+        except BaseException as error:
+            if before is not None:
+                self._go_back(before, after, error)
+            raise
+
+    def _go_back(self, before: Position, after: Position | None, error: BaseException) -> None:
+        with self._lock:
+            if self._position is after:
+                self._position = before
+            if isinstance(error, RangeError) and self._states.kinds:
+                self._position = before.blank()
+                self._position.failure = str(error)
+            elif isinstance(error, Exception) and self._keep:
+                for carried in before.carried.values():
+                    with suppress(Error):  # the stream says so when it is next used
+                        carried.restore()
+
+    def _one_call(self, before: Position, arrays: Values) -> tuple[Values, Position]:
+        route = self._route
+        values, streams = self._checked(before, arrays, ())
+        try:
+            after = advance(route, self._engines, before, [values], keep=self._keep)
+        except InputError as error:
+            raise blame(route.graph, arrays, values, error) from None
+        after.streams, after.settled = streams, bool(after.carried or after.fed)
+        return {output.name: values[output.name] for output in route.outputs}, after
+
+    def _many_calls(self, before: Position, arrays: Values) -> tuple[Values, Position]:
+        stacked = stacked_names(self._route, arrays)
+        values, streams = self._checked(before, arrays, stacked)
+        results, after = advance_stacked(self._route, self._engines, before, values, stacked)
+        after.streams, after.settled = streams, bool(after.carried or after.fed)
+        return results, after
+
+    def _checked(
+        self, before: Position, arrays: Values, stacked: Collection[str]
+    ) -> tuple[Values, int | None]:
+        """The inputs as the model takes them, and how many streams they are for."""
+        values, found = arrays.copy(), None
+        required = self._required_streams(before)
+        for name, spec in self._route.inputs.items():
+            if name in arrays:
+                array = values[name] = checked(spec, arrays[name], required, name in stacked)
+                if found is None and spec.batch_axis is not None:
+                    found = array.shape[spec.batch_axis + (name in stacked)]
+        return values, before.streams if found is None else found
+
+    def _required_streams(self, position: Position) -> int | None:
+        return position.streams if position.settled else self._fixed
+
+    @cached_property
+    def _states(self) -> States:
+        return States(self._route, self._engines)
+
+    @property
+    def state(self) -> dict[str, LayerState]:
+        """A lossless copy of each recurrent layer's state, and of each input that is fed back.
+
+        A layer's is float64 ``[N, width]``: an ``LSTMState`` for an LSTM, and otherwise ``h``. What
+        a state leaves out has the model's initial state, and so it is empty until N is known.
+        """
+        with self._lock:
+            return self._states.read(self._intact())
 
     @state.setter
-    def state(self, state: Mapping[str, Any]) -> None:
-        layers = self._program.network.layers
-        parts = state_parts(state, layers)
-        with self._driver.lock:
-            streams = self.streams
+    def state(self, state: State) -> None:
+        with self._lock:
+            old = self._position
+            self._position = self._states.position_of(state, old, self._required_streams(old))
+
+    def reset(self, streams: ArrayLike | None = None) -> None:
+        """Return all streams, or those an index, a list or a mask selects, to the initial state."""
+        with self._lock:
             if streams is None:
-                streams = next((len(array) for _, array in parts.values()), None)
-            if streams is not None:
-                memory = Memory(self._program.plan.memory, streams)
-                memory.fill(parts, layers)
-                self._memory = memory
+                self._position = self._position.blank()
+            else:
+                self._position = self._states.with_reset(self._intact(), streams)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the state to a file, without loss."""
-        state_file.save(Path(path), self.state)
+        with self._lock:
+            saved = state_file.Saved(self.state, self._states.kinds, self.streams)
+        state_file.save(Path(path), saved)
 
     def load(self, path: str | PathLike[str]) -> None:
         """Carry on from a state that ``save`` wrote, on any device and configuration."""
-        self.state = state_file.load(Path(path))
+        saved, kinds = state_file.load(Path(path)), self._states.kinds
+        for name, kind in saved.kinds.items():
+            if kind is not None and kinds.get(name, kind) != kind:
+                raise InputError(
+                    f"{path} holds {kind} state for {name!r}; expected {kinds[name]} state"
+                )
+        with self._lock:
+            old = self._position
+            new = self._states.position_of(saved.state, old, self._required_streams(old))
+            if saved.streams is not None and self._required_streams(old) is None:
+                new.streams = saved.streams
+            self._position = new
 
-    def reset(self, streams: Any = None) -> None:
-        """Zero the state of all streams, or of those that an index, a list or a mask selects."""
-        with self._driver.lock:
-            if self._memory is None:
-                return
-            if streams is None:
-                self._memory = Memory(self._program.plan.memory, self._memory.streams)
-                return
-            chosen = _select(streams, self._memory.streams)
-            self._driver.collect(self._intact(self._memory), evict=True)
-            for values in self._memory.values.values():
-                values[chosen] = 0
-
-
-def _select(streams: Any, count: int) -> NDArray[np.intp]:
-    index = as_array(streams, "streams")
-    try:
-        return np.arange(count)[index if index.size else []]
-    except IndexError:
-        raise InputError(
-            f"streams is {streams!r}; expected indices below {count}, or {count} booleans"
-        ) from None
+    def _intact(self) -> Position:
+        if reason := self._position.lost:
+            raise lost_state(reason)
+        return self._position

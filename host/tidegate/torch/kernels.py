@@ -10,8 +10,10 @@ from torch import Tensor
 
 from tidegate.compiler.arrays import as_array
 from tidegate.network import LSTMState
-from tidegate.ops.arguments import STATE_MAX, Shapes
-from tidegate.ops.sequences import Loader, Program, run_sequence
+from tidegate.ops.arguments import Shapes
+from tidegate.ops.devices import Loader
+from tidegate.runtime.engine import Engine, engine_for
+from tidegate.runtime.sequences import STATE_MAX, run_alone
 from tidegate.torch.layers import Kind, Stack
 from tidegate_hdl.errors import InputError, UnsupportedError
 
@@ -37,7 +39,7 @@ class Kernels:
         self.device = device
         self._stack: Stack | None = None
         self._weights: list[Tensor] = []
-        self._programs: list[Program] = []
+        self._engines: list[Engine] = []
 
     def call(self, kernel: Callable, input: Tensor, *args: Any, **kwargs: Any) -> Any:
         kind = KERNELS[kernel]
@@ -110,7 +112,7 @@ class Kernels:
             map(torch.equal, weights, self._weights)
         ):
             copies = [weight.detach().clone() for weight in weights]
-            self._programs = [self.device.load(network) for network in stack.networks(copies)]
+            self._engines = [engine_for(n, self.device.compile) for n in stack.networks(copies)]
             self._stack, self._weights = stack, copies
         shapes = Shapes()
         shapes.fix("I", weights[0].shape[1], "input_size")
@@ -128,17 +130,17 @@ class Kernels:
         initial = iter(map(LSTMState, states[1], states[0]) if is_lstm else states[0])
         finals: list[Sequence[NDArray]] = []
         outputs: list[NDArray] = []
-        for program in self._programs:
-            network = program.network
+        for engine in self._engines:
+            network = engine.network
             state = {layer.name: next(initial) for layer in network.layers}
-            out, final = run_sequence(
-                program,
+            out, final = run_alone(
+                engine,
                 dict.fromkeys(network.inputs, x),
-                reverse=len(outputs) == 1,
+                None if from_zero else state,
                 mask=mask,
-                state=None if from_zero else state,
+                reverse=len(outputs) == 1,
             )
-            finals += [final[name][::-1] if is_lstm else [final[name]] for name in state]
+            finals += [(s.m, s.c) if isinstance(s, LSTMState) else (s,) for s in final.values()]
             outputs += out.values()
             if len(outputs) == stack.directions:
                 x = np.concatenate(outputs, axis=-1) if stack.directions == 2 else outputs[0]

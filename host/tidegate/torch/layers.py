@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from tidegate.network import GRU, LSTM, RNN, Network
 from tidegate.ops.arguments import Shapes, fold, restack
-from tidegate.ops.sequences import network_of
+from tidegate.ops.devices import network_of
 
 Kind = Literal["lstm", "gru", "tanh", "relu"]
 _ROWS = {"lstm": "4H", "gru": "3H", "tanh": "H", "relu": "H"}

@@ -14,7 +14,7 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
-from tidegate.ops.sequences import Loader, check_device
+from tidegate.ops.devices import Loader, check_device
 from tidegate.torch.kernels import KERNELS, Kernels
 from tidegate_hdl.errors import Error, InputError, UnsupportedError
 

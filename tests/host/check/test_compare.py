@@ -35,7 +35,7 @@ def test_figures_for_a_known_error():
 def test_a_cell_that_grows_without_bound_is_reported(model_tiny):
     w, bias = np.array([[0], [0], [1], [0]]), np.array([20, 20, 0, 20])
     layer = LSTM("h", ["x"], w=w, r=np.zeros((4, 1)), bias=bias, activation="relu")
-    report = report_of(layer, np.full(40, 10000), model_tiny.load)
+    report = report_of(layer, np.full(40, 10000), model_tiny.compile)
     assert report.ranges["cell of h"][1] == pytest.approx(400000)
     assert 0 < report.saturations["net"] < 40
     assert summary(report)[-1] == f"Saturations of state: {report.saturations['net']} in net."
@@ -44,5 +44,5 @@ def test_a_cell_that_grows_without_bound_is_reported(model_tiny):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("steps", [1, 5])
 def test_silence_is_exact_and_still_makes_a_page(steps, model_tiny):
-    report = report_of(copier(1), np.zeros(steps), model_tiny.load)
+    report = report_of(copier(1), np.zeros(steps), model_tiny.compile)
     assert "Lowest SNR: exact" in page(report, "title", [])

@@ -16,7 +16,7 @@ from support.onnx_texts import (
 )
 from tidegate import InputError, UnsupportedError, readers
 from tidegate.reference import ReferenceProgram
-from tidegate.runtime.graph_program import GraphProgram
+from tidegate.runtime.program import Program
 
 LSTM = "y = LSTM<hidden_size=4>(x, W, R, B)  s = Squeeze(y, i1)"
 X = {"x": noise(5, 2, 3)}
@@ -64,7 +64,7 @@ def test_every_input_and_attribute(tmp_path, model_tiny, direction):
     with pytest.raises(
         InputError, match=r"lengths .* are \[5 6 2\]; expected 3 of them, from 0 to 5"
     ):
-        GraphProgram(graph, ReferenceProgram).run(inputs | {"lengths": [5, 6, 2]})
+        Program(graph, ReferenceProgram).run(inputs | {"lengths": [5, 6, 2]})
 
 
 @pytest.mark.parametrize(("direction", "d"), [("forward", 1), ("bidirectional", 2)])
@@ -80,7 +80,7 @@ def test_batch_first_layout(tmp_path, direction, d):
 
     inputs = X | {"h": noise(d, 2, 4)}
     y, y_h = original(model(0), inputs).values()
-    program = GraphProgram(readers.read(model(1)), ReferenceProgram)
+    program = Program(readers.read(model(1)), ReferenceProgram)
     results = program.run({name: value.swapaxes(0, 1) for name, value in inputs.items()})
     assert_same(results, {"y": y.transpose(2, 0, 1, 3), "y_h": y_h.swapaxes(0, 1)})
 
@@ -125,7 +125,7 @@ def test_which_heads_go_to_the_device(tmp_path, body, constants, placement):
     path = sequence_model(tmp_path, f"{LSTM} {body}", **constants)
     graph = readers.read(path)
     assert plan(graph) == placement
-    result = GraphProgram(graph, ReferenceProgram).run(X)["out"]
+    result = Program(graph, ReferenceProgram).run(X)["out"]
     np.testing.assert_allclose(result, original(path, X)["out"], rtol=1e-4, atol=1e-5)
 
 
@@ -176,7 +176,7 @@ def test_axes_of_equal_length_are_not_confused(tmp_path, move):
 )
 def test_only_what_keeps_steps_apart_is_streamed(tmp_path, body, streams):
     graph = check(sequence_model(tmp_path, f"{LSTM} {body}", positions=(5, 1, 4), end=-1), X)
-    program = GraphProgram(graph, ReferenceProgram)
+    program = Program(graph, ReferenceProgram)
     if streams:
         stream = program.stream()
         chunks = [stream.push({"x": chunk})["out"] for chunk in np.split(X["x"], [2])]
@@ -265,7 +265,7 @@ def test_state_that_the_host_changes_must_be_given(tmp_path):
     body = LSTM_CELL.replace("h2 = Mul(t, o)", "m = Mul(t, o)  h2 = MatMul(m, rn)")
     graph = check(cell_model(tmp_path, body), STEP)
     with pytest.raises(InputError, match="input 'h' is missing"):
-        GraphProgram(graph, ReferenceProgram).stream().push({"x": STEP["x"]})
+        Program(graph, ReferenceProgram).stream().push({"x": STEP["x"]})
 
 
 def test_operands_that_cannot_be_told_apart_are_not_carried(tmp_path):
@@ -342,7 +342,7 @@ def test_branches_have_their_own_layers_and_state(tmp_path, model_tiny):
     path = save(tmp_path, BRANCHES, **CONSTANTS)
     for which in (True, False):
         graph = check(path, X | {"which": np.array(which)}, model_tiny)
-    stream = GraphProgram(graph, model_tiny.load).stream()
+    stream = Program(graph, model_tiny.compile).stream()
     first = stream.push(X | {"which": True})
     with pytest.raises(InputError, match="another branch"):
         stream.push(X | {"which": False})
@@ -368,5 +368,5 @@ def test_other_float_types(tmp_path, name, dtype):
         return path
 
     expected = original(model("float", np.float32), X)["out"].astype(dtype)
-    results = GraphProgram(readers.read(model(name, dtype)), ReferenceProgram).run(X)
+    results = Program(readers.read(model(name, dtype)), ReferenceProgram).run(X)
     assert_same(results, {"out": expected}, 3e-3)

@@ -8,7 +8,7 @@ from torch import nn
 from support.onnx_models import assert_same, check, noise, plan
 from tidegate import UnsupportedError, readers
 from tidegate.reference import ReferenceProgram
-from tidegate.runtime.graph_program import GraphProgram
+from tidegate.runtime.program import Program
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the exporters have a great deal to say
 
@@ -166,7 +166,7 @@ def test_sequence_models(tmp_path, model_tiny, name, dynamo):
     graph = check(path, {"x": x}, model_tiny)
     assert plan(graph) == placement
 
-    program = GraphProgram(graph, ReferenceProgram)
+    program = Program(graph, ReferenceProgram)
     if not streams:
         with pytest.raises(UnsupportedError, match="cannot be streamed"):
             program.stream()
@@ -188,7 +188,7 @@ def test_a_last_step_head_follows_the_stream(tmp_path, model_tiny, last, dynamo)
     graph = check(path, {"x": x}, model_tiny)
     assert plan(graph) == ["GRU 5→6, GRU 6→6", "Dense 6→3"]
     assert [step.once for step in graph.device_steps] == [False, True]
-    stream = GraphProgram(graph, ReferenceProgram).stream()
+    stream = Program(graph, ReferenceProgram).stream()
     stream.push({"x": x})
     (result,) = stream.push({"x": x}).values()
     expected = model(torch.from_numpy(np.concatenate([x, x], axis=1))).detach().numpy()
@@ -226,7 +226,7 @@ def test_state_inputs_can_be_left_to_the_stream(tmp_path, model_tiny, kind, cell
     assert plan(graph) == [", ".join([f"{kind} 6→6"] * (1 if cell else 2))]
     assert [spec.name for spec in graph.inputs if spec.default == 0] == names
 
-    program = GraphProgram(graph, ReferenceProgram)
+    program = Program(graph, ReferenceProgram)
     stream = program.stream()
     first = stream.push({"x": x, **state})
     handed_back = dict(zip(names, list(first.values())[-len(names) :], strict=True))

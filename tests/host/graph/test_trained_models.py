@@ -11,7 +11,7 @@ import soundfile
 from support import golden
 from support.onnx_models import assert_same, plan
 from tidegate.reference import ReferenceProgram
-from tidegate.runtime.graph_program import GraphProgram
+from tidegate.runtime.program import Program
 
 DTLN = {"dtln_1": ("input_2", "activation_2"), "dtln_2": ("input_4", "conv1d_3")}
 
@@ -72,7 +72,7 @@ def test_dtln_after_three_idle_minutes(model_85f, shared_models):
     program = model_85f.load(shared_models / "dtln_1.onnx")
     actual, expected = (
         each.stream().push_calls({"input_2": spectra[:, None, None]})["activation_2"]
-        for each in (program, GraphProgram(program.graph, ReferenceProgram))
+        for each in (program, Program(program.graph, ReferenceProgram))
     )
     spoken = slice(180 * rate // hop, None)
     assert golden.snr_db(actual[spoken], expected[spoken]) >= 55

@@ -11,7 +11,7 @@ from support.onnx_models import assert_same, build, noise, original
 from support.onnx_texts import CELL, CONSTANTS, GRU_GATES, LSTM_CELL
 from tidegate import readers
 from tidegate.reference import ReferenceProgram
-from tidegate.runtime.graph_program import GraphProgram
+from tidegate.runtime.program import Program
 
 # Nearly every length is 4, so that most rewirings are valid and no shape gives a mistake away.
 STACK = """(float[T, 4, 4] x) => (out, y_h) {
@@ -80,7 +80,7 @@ def test_never_silently_wrong(tmp_path, name, count):
             expected = original(path, inputs)
         except Exception:  # the variation is not a valid model
             continue
-        program = GraphProgram(graph, ReferenceProgram)
+        program = Program(graph, ReferenceProgram)
         assert_same(program.run(inputs), expected, 1e-4)
         compared += 1
         axis = graph.outputs[0].time_axis

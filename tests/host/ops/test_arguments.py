@@ -189,10 +189,10 @@ def test_no_steps_return_the_initial_state():
     assert_same_bits(result.h_t, inputs["h_0"])
 
 
-def test_overflow_in_reverse_says_how_steps_are_counted():
+def test_overflow_in_reverse_is_named_in_the_callers_order():
     X = np.zeros((5, 1, 4))
     X[4] = 60000
-    with pytest.raises(tidegate.InputError, match=r"X\[0, 0, 0\].*counted from the end"):
+    with pytest.raises(tidegate.InputError, match=r"X\[4, 0, 0\] is 60000"):
         tidegate.ops.onnx_rnn(X, np.full((1, 1, 4), 100), [[[0]]], direction="reverse")
 
 

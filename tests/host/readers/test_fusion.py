@@ -8,7 +8,7 @@ from tidegate.compiler import MAX_WIDTH
 from tidegate.readers.builder import Builder
 from tidegate.readers.fusion import to_graph
 from tidegate.reference import ReferenceProgram
-from tidegate.runtime.graph_program import GraphProgram
+from tidegate.runtime.program import Program
 
 
 @pytest.mark.parametrize(
@@ -24,5 +24,5 @@ def test_a_last_step_head_runs_where_its_size_suits(classes, places):
     assert [where for where, _ in graph.placement()] == places
 
     x = np.arange(12).reshape(2, 3, 2)
-    y = GraphProgram(graph, ReferenceProgram).run({"x": x})["y"]
+    y = Program(graph, ReferenceProgram).run({"x": x})["y"]
     np.testing.assert_allclose(y, x.sum(1) @ w.T + bias, rtol=1e-6, atol=1e-5)

@@ -47,7 +47,7 @@ def test_a_network_of_format_1_still_plays_on_the_gateware():
 
 
 def test_a_state_of_format_1_still_opens():
-    expected, state = np.load(STORED / "format1.npz"), state_file.load(STORED / "format1.state")
+    expected, state = np.load(STORED / "format1.npz"), state_file.load(STORED / "format1.state")[0]
     found = {"c": state["lstm"].c, "m": state["lstm"].m, "h": state["y"]}
     assert_same_bits(found, {name: expected[name] for name in found})
 
@@ -67,7 +67,7 @@ def test_only_what_is_resident_can_be_written(tmp_path):
     [
         (lambda data: b"", "not a Tidegate state"),
         (lambda data: b"TGNW" + data[4:], "not a Tidegate state"),
-        (lambda data: data[:4] + b"\x02" + data[5:], "format version 2"),
+        (lambda data: data[:4] + b"\x03" + data[5:], "format version 3"),
         (lambda data: data[:-8], "truncated"),
         (lambda data: data[:-1] + b"\x01", "damaged"),
     ],
@@ -82,6 +82,6 @@ def test_a_damaged_state_is_refused(model_tiny, tmp_path, damage, message):
 
 @pytest.mark.parametrize("shapes", [[], {"y": [[10**9, 10**9]]}, {"y": [["a"]]}, {"y": []}])
 def test_a_state_that_lies_about_its_arrays_is_refused(tmp_path, shapes):
-    files.write(tmp_path / "state", state_file.MAGIC, state_file.VERSION, shapes, bytes(16))
-    with pytest.raises(InputError, match="does not hold"):
+    files.write(tmp_path / "state", state_file.MAGIC, 1, shapes, bytes(16))
+    with pytest.raises(InputError, match=r"does not hold|cannot be read"):
         state_file.load(tmp_path / "state")

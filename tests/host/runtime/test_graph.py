@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from support.onnx_models import noise
-from tidegate import GRU, LSTM, Dense, InputError, Network, StateLostError, UnsupportedError
+from tidegate import GRU, LSTM, Dense, InputError, Network, UnsupportedError
 from tidegate.reference import ReferenceProgram
 from tidegate.runtime.description import DeviceStep, Graph, HostStep, Input, Output
-from tidegate.runtime.graph_program import GraphProgram
+from tidegate.runtime.program import Program
 
 X = noise(6, 2, 3)
 START = noise(1, 4)
@@ -46,7 +46,7 @@ def stack(after=lambda y: [2 * y], **options):
 
 @pytest.fixture
 def program(model_tiny):
-    return GraphProgram(stack(), model_tiny.load)
+    return Program(stack(), model_tiny.compile)
 
 
 def assert_equal(actual, expected):
@@ -71,7 +71,7 @@ def test_chunks_and_saved_state_give_the_bits_of_one_call(program):
 
 
 def test_many_calls_at_once_give_the_bits_of_one_at_a_time(program, monkeypatch):
-    monkeypatch.setattr("tidegate.runtime.graph_stream.CALLS_AT_ONCE", 2)
+    monkeypatch.setattr("tidegate.runtime.stacked.CALLS_AT_ONCE", 2)
     state = {"h": noise(2, 4) / 4, "c": noise(2, 4, seed=1)}
     whole = program.run({"x": X, **state})
     results = program.stream().push_calls({"x": X.reshape(3, 2, 2, 3), **state})
@@ -105,12 +105,12 @@ def test_state_that_is_given_replaces_what_was_carried(program):
         ({}, r"'x' is missing; expected \[T, N, 3\]"),
         ({"x": X, "z": X}, "no input 'z'"),
         (X, "must be a dict"),
-        ({"x": X[0]}, r"'x' has shape \[2, 3\]; expected \[T, N, 3\]"),
-        ({"x": X * np.nan}, r"'x' holds nan at \[0, 0, 0\]"),
-        ({"x": X + np.float64(1e300)}, "'x' holds 1e.300"),
+        ({"x": X[0]}, r"'x' has shape \[2, 3\]; expected \[T, 2, 3\]"),
+        ({"x": X * np.nan}, r"x\[0, 0, 0\] is nan"),
+        ({"x": X + np.float64(1e300)}, "is 1e.300"),
         ({"x": X * 1e6}, "'?x'?"),
         ({"x": X * 1e6, "h": X[0, :, :1].repeat(4, 1), "c": np.ones((2, 4))}, "'?x'?"),
-        ({"x": X, "h": np.zeros((3, 4)), "c": np.zeros((3, 4))}, "one row for each stream"),
+        ({"x": X, "h": np.zeros((3, 4)), "c": np.zeros((3, 4))}, r"expected \[2, 4\]"),
     ],
 )
 def test_bad_input_loses_nothing(program, inputs, message):
@@ -128,26 +128,23 @@ def test_arrays_come_in_any_form(program):
         assert_equal(program.run({"x": x}), expected)
 
 
-def test_a_chunk_that_fails_half_way_is_not_carried_on_from(model_tiny):
+def test_a_chunk_that_fails_half_way_leaves_nothing_behind(model_tiny):
     factor = [1e9]
-    stream = GraphProgram(stack(lambda y: [factor[0] * y]), model_tiny.load).stream()
+    stream = Program(stack(lambda y: [factor[0] * y]), model_tiny.compile).stream()
     with pytest.raises(InputError):
         stream.push({"x": X})
     factor[0] = 2
-    with pytest.raises(StateLostError):
-        stream.push({"x": X})
-    stream.reset()
-    assert_equal(stream.push({"x": X}), GraphProgram(stack(), model_tiny.load).run({"x": X}))
+    assert_equal(stream.push({"x": X}), Program(stack(), model_tiny.compile).run({"x": X}))
 
 
 def test_a_step_that_mixes_time_is_not_streamed():
     with pytest.raises(UnsupportedError, match=r"'double' \(times two\) mixes time steps"):
-        GraphProgram(stack(mixes_time=True), ReferenceProgram).stream()
+        Program(stack(mixes_time=True), ReferenceProgram).stream()
 
 
 def test_an_observer_sees_every_layer_and_changes_nothing(model_tiny, program):
     seen = []
-    results = GraphProgram(stack(), model_tiny.load, seen.append).run({"x": X})
+    results = Program(stack(), model_tiny.compile, seen.append).run({"x": X})
     assert_equal(results, program.run({"x": X}))
     assert [sorted(each.layers) for each in seen] == [["lstm"], ["gru", "head"]]
     assert_equal(seen[1].inputs["x"], 2 * seen[0].layers["lstm"])

@@ -81,7 +81,7 @@ def test_a_mask_holds_the_state_whatever_the_padding(device):
 @pytest.mark.parametrize("kind", [RNN, GRU, LSTM])
 def test_a_fractional_cont_leaves_other_streams_bits_alone(model_tiny, kind):
     program, rng = model_tiny.load(single(kind, 2, 5)), np.random.default_rng(0)
-    x, h = random_inputs(program.network, 2, 2), rng.normal(size=(2, 5)) * np.logspace(-6, 0, 5)
+    x, h = random_inputs(single(kind, 2, 5), 2, 2), rng.normal(size=(2, 5)) * np.logspace(-6, 0, 5)
     state = {"y": LSTMState(3 * h, h) if kind is LSTM else h}
     scaled = program.run(x, [[1, 0.3]] * 2, state=state)["y"]
     plain = program.run(x, state=state)["y"]
@@ -114,8 +114,8 @@ def spoiled(value):
         ((spoiled(np.nan),), r"x\[2, 1, 7\] is nan; expected a finite value within ±65504"),
         ((spoiled(np.inf),), r"x\[2, 1, 7\] is inf"),
         ((spoiled(-65520),), r"x\[2, 1, 7\] is -65520"),
-        (({"x": np.zeros((3, 20))},), r"x has shape \[3, 20\]; expected \[T, 2, 20\]"),
-        (({"x": np.zeros((3, 1, 20))},), r"expected \[3, 2, 20\]"),
+        (({"x": np.zeros((3, 20))},), r"'x' has shape \[3, 20\]; expected \[T, 2, 20\]"),
+        (({"x": np.zeros((3, 1, 20))},), r"\[3, 1, 20\]; expected \[T, 2, 20\]"),
         (({"x": [[[1], [1, 2]]]},), "x is not a rectangular array"),
         (({"x": "text"},), "x must hold real numbers"),
         (({},), "input 'x' is missing"),

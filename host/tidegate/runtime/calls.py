@@ -1,0 +1,104 @@
+"""Taking calls of a model through its steps."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tidegate.compiler.arrays import refuse
+from tidegate_hdl.errors import InputError
+
+from .compiled import lost_state
+from .description import DeviceStep, Step
+from .device_step import RESTART, DeviceRun
+from .engine import Values
+from .engines import Engines
+from .inputs import defaults
+from .position import Position
+from .route import Route
+
+_TRUE = np.array(True)
+
+
+def advance(
+    route: Route,
+    engines: Engines,
+    before: Position,
+    calls: Sequence[Values],
+    *,
+    ending: bool = True,
+    keep: bool = True,
+) -> Position:
+    """Run the calls, add each one's tensors to it, and return the position that they lead to.
+
+    Only the last call gets the state outputs, and only if it is ``ending``. With ``keep``,
+    ``before`` stays good until nothing can refuse the calls; with more to follow, for ever.
+    """
+    first = calls[0]
+    restarts = _restarts(route, before, first)
+    if not (reason := before.lost):
+        position = before.copy()
+    elif restarts or not route.fed_by.keys().isdisjoint(first):
+        position = before.blank()
+    else:
+        raise lost_state(reason)
+    run = DeviceRun(route, engines, position, calls[-1] if ending else None, keep)
+    if len(calls) == 1:
+        _feed(route, position, first)
+        _through(route.steps, calls, run)
+        _collect(route, position, first)
+    else:
+        for values in calls[1:]:
+            _restarts(route, position, values)
+        absent = [spec for spec in route.defaults if not spec.fed_by]
+        shared = defaults(route, absent, first)
+        for values in calls:
+            values.update({name: shared[name] for name in shared.keys() - values.keys()})
+        _through(route.before, calls, run)
+        for values in calls if route.fed_by else ():
+            _feed(route, position, values)
+            _through(route.loop, [values], run)
+            _collect(route, position, values)
+        _through(route.after, calls, run)
+    for values in calls:
+        for name in route.unchecked:
+            if (array := values.get(name)) is not None and array.dtype.kind == "f":
+                finite = np.isfinite(array)
+                if np.count_nonzero(finite) < finite.size:
+                    error = refuse(array, ~finite, name, "a finite value")
+                    raise InputError(f"with these inputs, the model's output {error}")
+    return position
+
+
+def _restarts(route: Route, position: Position, values: Values) -> bool:
+    """Whether a call gives the state that stays on the device. If so, it is marked."""
+    names = route.state_inputs
+    if not names or values.keys().isdisjoint(names):
+        return False
+    if position.carried and not all(name in values for name in names):
+        raise InputError(f"give all of the state inputs {names}, or none to carry them on")
+    values[RESTART] = _TRUE
+    return True
+
+
+def _feed(route: Route, position: Position, values: Values) -> None:
+    for name, array in position.fed.items():
+        values.setdefault(name, array)
+    if route.defaults:
+        values.update(defaults(route, route.defaults, values))
+
+
+def _collect(route: Route, position: Position, values: Values) -> None:
+    for name, output in route.fed_by.items():
+        position.fed[name] = values[output].copy()  # the caller is given the original
+
+
+def _through(steps: Sequence[Step], calls: Sequence[Values], run: DeviceRun) -> None:
+    last_only = run.route.last_only
+    for step in steps:
+        if isinstance(step, DeviceStep):
+            run.step(step, calls)
+        elif step not in last_only:
+            for values in calls:
+                step.run(values)
+        elif calls[-1] is run.last:
+            step.run(calls[-1])

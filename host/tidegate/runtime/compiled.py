@@ -1,0 +1,201 @@
+"""A network compiled for a device, and its state, which stays there between pushes.
+
+Reading the state back before each push, in case a later step refuses it, would double the
+exchanges. Results repeat bit for bit, so the host keeps the last state that it saw and the chunks
+pushed since, and runs those again on the rare occasion that it has to go back.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegate_hdl.errors import Error, LinkError, RangeError, StateLostError
+
+from ..compiler.arrays import to_floats
+from ..compiler.image import Image
+from ..compiler.operations import CONT
+from ..compiler.plan import Placement, Plan
+from ..compiler.validate import validate
+from ..network import Network
+from . import progress
+from .chunk import Chunk, check_chunk
+from .driver import Driver
+from .engine import Carried, Pushed, State, Values
+from .executor import Executor, steps_at_once
+from .memory import Memory, state_parts
+
+JOURNAL_BYTES = 1 << 18
+"""The state is read back once the chunks that are kept fill this."""
+_ENTRY_BYTES = 1 << 10  # charged for each chunk, so that tiny ones are not kept by the thousand
+
+
+class CompiledNetwork:
+    """Any number of these, with any number of states, can share a device."""
+
+    def __init__(self, network: Network, driver: Driver) -> None:
+        self.network, self.driver = validate(network), driver
+        self.plan = Plan(self.network, driver.config)
+        if isinstance(stage := self.plan.stages[0], Image):
+            with driver.lock, progress.task("Loading weights"):
+                driver.load(stage)
+                driver.status()
+
+    @property
+    def placement(self) -> Placement:
+        return self.plan.placement
+
+    @cached_property
+    def _scaled_plan(self) -> Plan:
+        """The slower plan, for chunks with a ``cont`` that is neither 0 nor 1."""
+        return Plan(self.network, self.driver.config, scaled=True)
+
+    def start(self, streams: int, state: State, replacing: Carried | None = None) -> Carried:
+        old = replacing if isinstance(replacing, DeviceState) and not replacing.lost else None
+        if old and old.engine is self and old.is_known_as(state):
+            return old  # a caller who hands the final state back need not wait for it to be sent
+        new = DeviceState(self, streams, self.memory_of(streams, state))
+        if old:
+            old.release()
+        return new
+
+    def memory_of(self, streams: int, state: State) -> Memory:
+        memory, layers = Memory(self.plan.memory, streams), self.network.layers
+        if state:
+            memory.fill(state_parts(state, layers), layers)
+        return memory
+
+    def state_of(self, memory: Memory) -> State:
+        self.driver.collect(memory)
+        return memory.state(self.network.layers)
+
+    def encode(self, inputs: Values, cont: NDArray | None, mask: NDArray | None) -> Chunk:
+        """A caller's values as the device takes them, if it can."""
+        return check_chunk(self.plan, inputs, cont, mask)
+
+    def run(self, memory: Memory, chunk: Chunk) -> tuple[Values, int]:
+        """Advance ``memory`` over a chunk. Returns the outputs and the count of saturations."""
+        plan = self._scaled_plan if CONT in chunk.vectors else self.plan
+        length, streams = chunk.steps.shape
+        outputs = {
+            name: np.empty((length, streams, plan.widths[key]), np.float32)
+            for name, key in plan.outputs.items()
+        }
+        if not chunk.steps.size:
+            return outputs, 0
+        block = (
+            length if length == 1 or plan.placement == "resident" else steps_at_once(plan, streams)
+        )
+        saturations = 0
+        with progress.task("Running", chunk.steps.size * len(plan.stages)) as advance:
+            for start in range(0, length, block):
+                times = slice(start, start + block)
+                part = Chunk({n: v[times] for n, v in chunk.vectors.items()}, chunk.steps[times])
+                executor = Executor(self.driver, memory, part, start, advance)
+                results = executor.run(plan)
+                for name, key in plan.outputs.items():
+                    to_floats(results[key], outputs[name][times])
+                saturations += executor.saturations
+        return outputs, saturations
+
+
+class DeviceState:
+    """Holds a ``Memory`` until a push hands that on. It is also ``known`` after ``journal``."""
+
+    def __init__(
+        self,
+        engine: CompiledNetwork,
+        streams: int,
+        memory: Memory,
+        known: State | None = None,
+        journal: tuple[Chunk, ...] = (),
+        journal_bytes: int = 0,
+    ) -> None:
+        self.engine, self.streams = engine, streams
+        self._memory: Memory | None = memory
+        self._past = None if known is None else (known, journal)
+        self._journal_bytes = journal_bytes
+        self._failure = "a push was interrupted"
+
+    @property
+    def lost(self) -> str | None:
+        if self._memory is not None:
+            return self._memory.lost
+        return self._failure if self._past is None else None
+
+    def state(self) -> State:
+        with self.engine.driver.lock:
+            if self._past is None or self._past[1] or self.lost:
+                memory = self._hold()
+                self._past, self._journal_bytes = (self.engine.state_of(memory), ()), 0
+            return self._past[0]
+
+    def push(
+        self, inputs: Values, cont: NDArray | None, mask: NDArray | None, *, keep: bool
+    ) -> Pushed:
+        engine = self.engine
+        with engine.driver.lock:
+            engine.driver.require_open()
+            chunk = engine.encode(inputs, cont, mask)
+            if keep and (self._past is None or self._journal_bytes > JOURNAL_BYTES):
+                self.state()
+            memory = self._hold()
+            self._memory = None
+            outputs, saturations = self._run(memory, chunk)
+        if not keep or self._past is None:
+            return Pushed(outputs, DeviceState(engine, self.streams, memory), saturations)
+        known, journal = self._past
+        size = self._journal_bytes + _ENTRY_BYTES + chunk.nbytes
+        after = DeviceState(engine, self.streams, memory, known, (*journal, chunk), size)
+        return Pushed(outputs, after, saturations)
+
+    def restore(self) -> None:
+        if self._memory is None and not self.lost:
+            self.state()
+
+    def is_known_as(self, state: State) -> bool:
+        """Whether this is ``state``, as far as the host can tell without asking the device."""
+        if self._past is None or self._past[1] or state.keys() != self._past[0].keys():
+            return False
+        return all(_same(state[name], value) for name, value in self._past[0].items())
+
+    def release(self) -> None:
+        """Spare the driver from reading back a state that the host can do without."""
+        if self._past is not None:
+            self._memory = None
+
+    def _hold(self) -> Memory:
+        """This state's memory, made again if it has been handed on."""
+        if self._memory is None and self._past is not None:
+            known, journal = self._past
+            memory = self.engine.memory_of(self.streams, known)
+            try:
+                for chunk in journal:
+                    self._run(memory, chunk)
+            except LinkError as error:
+                raise lost_state(str(error)) from error
+            self._memory = memory
+        if self._memory is None or self._memory.lost:
+            raise lost_state(self.lost)
+        return self._memory
+
+    def _run(self, memory: Memory, chunk: Chunk) -> tuple[Values, int]:
+        try:
+            return self.engine.run(memory, chunk)
+        except RangeError:
+            raise  # the device is in good order
+        except BaseException as error:
+            self._past, self._failure = None, str(error) or type(error).__name__
+            if not isinstance(error, Error):  # it may have come between any two of its lines
+                self.engine.driver.distrust(error)
+            raise
+
+
+def lost_state(reason: str | None) -> StateLostError:
+    return StateLostError(f"this stream's state was lost ({reason}); reset it or give it a state")
+
+
+def _same(first: NDArray | tuple[NDArray, ...], second: NDArray | tuple[NDArray, ...]) -> bool:
+    if isinstance(second, tuple):
+        return all(map(_same, first, second))
+    return np.shape(first) == second.shape and not np.count_nonzero(first != second)

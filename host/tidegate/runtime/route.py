@@ -1,0 +1,76 @@
+"""When each of a graph's steps has to run, worked out once for all of its calls."""
+
+from collections.abc import Iterable, Sequence
+
+from .description import CONT, MASK, DeviceStep, Graph, HostStep, Step
+from .variants import needs
+
+
+class Route:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.inputs = {spec.name: spec for spec in graph.inputs if spec.name not in (CONT, MASK)}
+        self.outputs = [output for output in graph.outputs if not output.hidden]
+        self.fed_by = {spec.name: spec.fed_by for spec in graph.inputs if spec.fed_by}
+        self.state_inputs = [s.name for s in graph.inputs if s.state and not s.fed_by]
+        """The inputs that start the state which stays on the device."""
+        self.carrying = [step for step in graph.device_steps if step.has_state]
+        self.places_controls = len(self.inputs) < len(graph.inputs)
+
+        seeds = [output.name for output in graph.outputs if not output.state]
+        seeds += self.fed_by.values()
+        for step in graph.device_steps:
+            seeds += [*step.reads, *filter(None, [step.when])] if step.has_state else needs(step)
+        self.each_call = self._sources(seeds)
+        """Tensors that every call needs. Of many calls, only the last needs the state outputs."""
+        needed = self._sources([*seeds, *(output.name for output in graph.outputs)])
+        self.defaults = [s for s in graph.inputs if s.default is not None and s.name in needed]
+
+        hosts = [step for step in graph.steps if isinstance(step, HostStep)]
+        self.last_only = {step for step in hosts if self.each_call.isdisjoint(step.outputs)}
+        self.preparing: dict[DeviceStep, list[HostStep]] = {}
+        """The steps that make a device step's initial state, which it needs only to start."""
+        for step in self.carrying:
+            sources = self._sources(step.initial.values()) - self.each_call
+            self.preparing[step] = [host for host in hosts if not sources.isdisjoint(host.outputs)]
+        self.steps = [
+            step
+            for step in graph.steps
+            if isinstance(step, DeviceStep) or not needed.isdisjoint(step.outputs)
+        ]
+        self.before, self.loop, self.after = self._round_the_loop(self.steps)
+        """Many calls can go through each step together, but one by one through the ``loop``, which
+        leads from the inputs that are fed back to the outputs that feed them."""
+
+        from_host = {name for step in hosts for name in step.outputs}
+        self.unchecked = [output.name for output in graph.outputs if output.name in from_host]
+        """The outputs that could hold anything. A device's results are always finite."""
+        self.unrefusable = self.steps[-1] if self.steps and not self.unchecked else None
+        """The step after which nothing can refuse a call."""
+
+    def _sources(self, names: Iterable[str]) -> set[str]:
+        """These tensors, and all that a stream which carries on makes them from."""
+        found = set(names)
+        for step in reversed(self.graph.steps):
+            if not found.isdisjoint(step.writes):
+                found.update(step.reads, filter(None, [step.when]))
+                if isinstance(step, DeviceStep) and not step.has_state:
+                    found.update(step.initial.values())
+        return found
+
+    def _round_the_loop(self, steps: Sequence[Step]) -> tuple[list[Step], list[Step], list[Step]]:
+        downstream, upstream = set(self.fed_by), set(self.fed_by.values())
+        following, leading = set(), set()
+        for step in self.graph.steps:
+            if not downstream.isdisjoint(needs(step)):
+                following.add(step)
+                downstream.update(step.writes)
+        for step in reversed(self.graph.steps):
+            if not upstream.isdisjoint(step.writes):
+                leading.add(step)
+                upstream.update(needs(step))
+        return (
+            [step for step in steps if step not in following],
+            [step for step in steps if step in following and step in leading],
+            [step for step in steps if step in following and step not in leading],
+        )
