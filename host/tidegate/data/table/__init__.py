@@ -41,20 +41,20 @@ def read_table(
     mark = mark or _decimal_mark(sheet, chosen, delimiter)
     values = _values(sheet, chosen, mark)
 
-    labels = [n for n in range(count) if n not in numeric]
-    as_saved = values[:, np.unique(chosen, return_index=True)[1]]
-    doubts.refuse_gaps(sheet)
+    labels, left_out = (sorted(set(range(count)) - set(each)) for each in (numeric, chosen))
     if first is None:
         doubts.refuse_numeric_header(sheet, mark, labels)
     if last is None:
-        doubts.refuse_totals(sheet, as_saved, labels)
+        doubts.refuse_totals(sheet, values, left_out)
 
+    skipped = int(sheet.lines[-1] - sheet.lines[0]) + 1 - len(values)
     notes = [
         f"{path.name}: {len(values):,} rows from lines {sheet.lines[0]} to {sheet.lines[-1]}"
+        + f", less {skipped:,} with no data" * bool(skipped)
         + ", with decimal commas" * (mark == ","),
         f"Columns read: {sheet.columns(chosen)}",
     ]
-    if left_out := sorted(set(range(count)) - set(chosen)):
+    if left_out:
         notes.append(f"Columns left out: {sheet.columns(left_out)}")
     return values, notes
 
@@ -77,9 +77,13 @@ def _read_sheet(
 
 
 def _decimal_mark(sheet: Sheet, chosen: Sequence[int], delimiter: str) -> str:
-    marked = [(row, n) for n in chosen for row in numerals.with_marks(sheet.cells[:, n]).tolist()]
-    if proven := numerals.proven_mark(sheet.cells[place] for place in marked):
-        return proven
+    marked: list[tuple[int, int]] = []
+    for index in chosen:
+        column = sheet.cells[:, index]
+        rows = numerals.with_marks(column)
+        if proven := numerals.proven_mark(column[rows].tolist()):
+            return proven
+        marked += [(row, index) for row in rows.tolist()]
     for place in marked:
         cell = sheet.cells[place]
         # No program that groups digits with points also separates cells with commas or spaces.

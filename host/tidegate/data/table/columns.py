@@ -12,10 +12,12 @@ from tidegate_hdl.errors import InputError
 from .numerals import holds_numbers, to_floats
 from .sheet import Sheet
 
-_SAMPLE_ROWS = 200
+_SAMPLE_ROWS, _SAMPLE_CELLS = 200, 40
 _COUNTER_NAME = re.compile(
-    r"(^|[\W_])(time|timestamp|date|datetime|epoch|index|idx)($|[\W_])|^unnamed"
-    r"|^(t|ts|id|n|no|nr|#|row|step|sample|frame|year|millis|ms|seconds?|elapsed|zeit)\b",
+    r"(^|[\W_])(time|timestamp|date|datetime|epoch|index|idx)($|[\W_])|^unnamed|^$", re.IGNORECASE
+)
+_LEADING_COUNTER_NAME = re.compile(
+    r"(t|ts|id|n|no|nr|row|step|sample|frame|year|millis|ms|seconds?|elapsed|zeit)($|[\W_])|#$",
     re.IGNORECASE,
 )
 _UNIX_TIME = 1e9  # in seconds or anything finer, since 2001
@@ -60,12 +62,15 @@ def numeric_columns(sheet: Sheet) -> list[int]:
 
 def _is_numeric(column: np.ndarray) -> bool:
     filled = np.flatnonzero(column != "")
-    return holds_numbers(column[filled[:: len(filled) // _SAMPLE_ROWS + 1]].tolist())
+    return holds_numbers(column[filled[:: len(filled) // _SAMPLE_CELLS + 1]].tolist())
 
 
 def default_columns(sheet: Sheet, numeric: Sequence[int], width: int | None) -> list[int]:
     """Those of numbers, without an index or a time if the model has no room for it."""
-    counters = [n for n in numeric if len(numeric) > 1 and _counts_rows(sheet, n, numeric[0])]
+    counters: list[int] = []
+    for place, index in enumerate(numeric):
+        if len(numeric) > 1 and _counts_rows(sheet, index, leads=place == len(counters)):
+            counters.append(index)
     others = [n for n in numeric if n not in counters]
     if counters and width in (len(numeric), None):
         raise InputError(
@@ -73,34 +78,41 @@ def default_columns(sheet: Sheet, numeric: Sequence[int], width: int | None) -> 
             f"inputs; give --columns {_listed(numeric)} to keep it"
             + (f", or --columns {_listed(others)} to leave it out" if width is None else "")
         )
-    if width in (len(others), None):
+    if others and width in (len(others), None):
         return others
-    absent = [n for n in range(sheet.cells.shape[1]) if n not in numeric]
-    raise InputError(
-        f"the model takes {width} column{'s' * (width != 1)}, but from line {sheet.lines[0]} there "
-        f"are {len(numeric)} of numbers: {sheet.columns(numeric)}"
-        + (f"; column {sheet.columns(absent)} holds something else" if absent else "")
-        + ("; choose with --columns" if len(numeric) > (width or 0) else "")
-        + (
-            "; if its commas are decimal marks, give --decimal ,"
-            * (len(numeric) == 2 == 2 * (width or 0))
-        )
-    )
+    raise InputError(_misfit(sheet, numeric, width or 1))
 
 
-def _counts_rows(sheet: Sheet, index: int, first: int) -> bool:
+def _misfit(sheet: Sheet, numeric: Sequence[int], width: int) -> str:
+    parts = [
+        f"the model takes {width} column{'s' * (width != 1)}, but from line {sheet.lines[0]} "
+        f"there are {len(numeric)} of numbers: {sheet.columns(numeric) or 'none'}"
+    ]
+    if others := [n for n in range(sheet.cells.shape[1]) if n not in numeric]:
+        parts.append(f"the rest are {sheet.columns(others)}")
+    if len(numeric) > width:
+        parts.append("choose with --columns")
+    if (width, len(numeric), others) == (1, 2, []) and not sheet.names:
+        parts.append("if its commas are decimal marks, give --decimal comma")
+    return "; ".join(parts)
+
+
+def _counts_rows(sheet: Sheet, index: int, *, leads: bool) -> bool:
     """Whether a column only rises or falls, and has the name or the look of an index or a time."""
-    cells = sheet.cells[:_SAMPLE_ROWS, index]
-    values = to_floats(cells, ".")
-    values = values if np.isfinite(values).all() else to_floats(cells, ",")
-    steps = np.diff(values)
-    if not ((steps >= 0).all() or (steps <= 0).all()):
+    name = sheet.names[index] if sheet.names else None
+    named = name is not None and bool(
+        _COUNTER_NAME.search(name) or (leads and _LEADING_COUNTER_NAME.match(name))
+    )
+    if not (named or leads):
         return False
-    if sheet.names and (_COUNTER_NAME.search(sheet.names[index]) or not sheet.names[index]):
-        return True
+    readings = (to_floats(sheet.cells[:_SAMPLE_ROWS, index], mark) for mark in ".,")
+    values = max((each[np.isfinite(each)] for each in readings), key=len)
+    steps = np.diff(values)
+    if not len(values) or not ((steps >= 0).all() or (steps <= 0).all()):
+        return False
     even = len(steps) > 1 and steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-3, atol=0)
     counts = even and (steps[0] == 1 or (values[0] == 0 and not sheet.names))
-    return bool(index == first and (counts or values[0] > _UNIX_TIME))
+    return bool(named or counts or values[0] > _UNIX_TIME)
 
 
 def _listed(indices: Sequence[int]) -> str:

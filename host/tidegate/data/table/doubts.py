@@ -32,32 +32,16 @@ def refuse_numeric_header(sheet: Sheet, mark: str, labels: Sequence[int]) -> Non
         )
 
 
-def refuse_totals(sheet: Sheet, values: NDArray, labels: Sequence[int]) -> None:
-    if len(values) < 3:
-        return
+def refuse_totals(sheet: Sheet, values: NDArray, left_out: Sequence[int]) -> None:
     for row in range(max(2, len(values) - _LAST_ROWS), len(values)):
         earlier = sheet.cells[max(0, row - _SAMPLE_ROWS) : row]
-        named = any(
-            _is_undated(sheet.cells[row, n], earlier[:, n])
-            or (
-                _SUMMARY.fullmatch(sheet.cells[row, n]) and sheet.cells[row, n] not in earlier[:, n]
-            )
-            for n in labels
-        )
+        named = any(_is_summary(sheet.cells[row, n], earlier[:, n]) for n in left_out)
         if named or _is_sum(values, row):
             first, line = sheet.lines[0], sheet.lines[row]
             raise InputError(
                 f"line {line} could be a row of totals; give --lines {first}-{line - 1} to leave "
                 f"it out, or --lines {first}-{sheet.lines[-1]} if it is data"
             )
-
-
-def refuse_gaps(sheet: Sheet) -> None:
-    """With only one column, an empty line is also how a spreadsheet saves an empty cell."""
-    steps = np.diff(sheet.lines)
-    if sheet.cells.shape[1] == 1 and len(steps) and steps.min() != steps.max():
-        line = sheet.lines[np.argmax(steps > steps.min())] + steps.min()
-        raise InputError(f"line {line}, column {sheet.column(0)} is empty; fill it in or remove it")
 
 
 def _are_headings(cells: NDArray, mark: str) -> bool:
@@ -72,9 +56,13 @@ def _are_headings(cells: NDArray, mark: str) -> bool:
     return bool(counts or (fractions and (np.diff(first) > 0).all()))
 
 
+def _is_summary(label: str, others: NDArray) -> bool:
+    return _is_undated(label, others) or bool(_SUMMARY.fullmatch(label) and label not in others)
+
+
 def _is_undated(cell: str, others: NDArray) -> bool:
-    """Whether it alone has no digit, in a column of dates or times."""
-    dated = all(re.search(r"\d[-/.: ]\w", other) for other in others.tolist())
+    """Whether it alone has no digit, in a column of dates, times or whole numbers."""
+    dated = all(re.search(r"\d[-/:]\w|\d\.\d+\.|\b\d{4}\b|^\d+$", each) for each in others.tolist())
     return dated and not re.search(r"\d", cell)
 
 

@@ -16,6 +16,11 @@ _SPELLINGS = {
 }
 _PLAIN = {mark: str.maketrans(f"{mark}−", ".-", groups) for mark, groups in _GROUP_MARKS.items()}
 _MISSING = re.compile(r"[-+]?(nan|inf|infinity)|#?n/?a|null|none|-{1,3}|\?|#\S+[!?]", re.IGNORECASE)
+_DECORATED = re.compile(
+    r"\([\d.,]+\)|[\d.,]+-"  # an accountant's negatives
+    r"|-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?([%$€£]|°\w?)"
+    r"|-?\d+[.,]\d+ ?[^\d\s.,:/-]\S*"  # 1.5 kg, but not a date or a time
+)
 _SAMPLE = 1000
 
 
@@ -28,9 +33,14 @@ def is_missing(cell: str) -> bool:
     return bool(_MISSING.fullmatch(cell))
 
 
+def is_meant_as_number(cell: str) -> bool:
+    """Whether it is one, or one with brackets, a unit or the like, which is an error to report."""
+    return is_number(cell) or bool(_DECORATED.fullmatch(cell))
+
+
 def holds_numbers(cells: Iterable[str]) -> bool:
     """Whether a column is of numbers. A few stray words make it faulty, and not one of labels."""
-    numbers = [is_number(cell) for cell in cells if cell and not is_missing(cell)]
+    numbers = [is_meant_as_number(cell) for cell in cells if cell and not is_missing(cell)]
     return 4 * sum(numbers) > len(numbers)
 
 

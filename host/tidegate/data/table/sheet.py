@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tidegate_hdl.errors import InputError
 
-from .numerals import holds_numbers, is_missing, is_number
+from .numerals import holds_numbers, is_meant_as_number, is_missing, is_number
 from .text import Row
 
 _HEAD_ROWS, _SAMPLE_ROWS = 500, 50
@@ -45,10 +45,10 @@ def arrange(rows: Iterator[Row], first_line: int | None) -> Sheet:
     above: list[Row] = []
     head: list[Row] = []
     for line, cells in rows:
-        (above if line < (first_line or 0) else head).append(Row(line, [*map(str.strip, cells)]))
+        (above if line < (first_line or 0) else head).append((line, [*map(str.strip, cells)]))
         if len(head) == _HEAD_ROWS:
             break
-    body = [row.cells for row in head if any(map(is_number, row.cells))][-_SAMPLE_ROWS:]
+    body = [cells for _, cells in head if any(map(is_number, cells))][-_SAMPLE_ROWS:]
     if not body:
         raise InputError("it holds no numbers" + (" in those --lines" if first_line else ""))
     length = Counter(map(len, reversed(body))).most_common(1)[0][0]
@@ -56,7 +56,7 @@ def arrange(rows: Iterator[Row], first_line: int | None) -> Sheet:
     width = max(map(_filled, body))
 
     if first_line is None:
-        start = _start(head, body)
+        start = _start([cells for _, cells in head], body)
         above, head = head[:start], head[start:]
     names = _names(above, width, length, strict=first_line is None)
     width = max(width, len(names))
@@ -73,47 +73,52 @@ def _is_comment(cells: Sequence[str]) -> bool:
     return cells[0].startswith("# ") or cells[0] == "#"
 
 
+def _is_value(cell: str) -> bool:
+    """Whether it is a number, however faulty, and not a name."""
+    return is_meant_as_number(cell) or is_missing(cell) or bool(re.search(r"\b\d+\W\d+$", cell))
+
+
 def _is_heading(cells: Sequence[str]) -> bool:
     return _filled(cells) > 1 and all(cells[: _filled(cells)]) and not _is_comment(cells)
 
 
-def _start(head: Sequence[Row], body: Sequence[Sequence[str]]) -> int:
+def _start(head: Sequence[list[str]], body: Sequence[Sequence[str]]) -> int:
     """How many rows of titles and headers there are. A faulty row of data is not among them."""
     numeric = [n for n, column in enumerate(zip(*body, strict=True)) if holds_numbers(column)]
+    is_dated = 2 * sum(_has_digit(cells[0]) for cells in body) > len(body)
 
     def is_title(cells: Sequence[str]) -> bool:
-        filled = [cells[n] for n in numeric if n < len(cells) and cells[n]]
-        values = sum(is_number(cell) or is_missing(cell) for cell in filled)
+        filled = [cells[n] for n in numeric if n < len(cells) and cells[n] not in ("", "-")]
+        values = sum(map(_is_value, filled))
         words = len(filled) - values
         is_short = _filled(cells) < _filled(body[-1]) and not is_number(cells[0])
         return words > values or (is_short and words > 0) or _is_comment(cells)
 
-    def is_whole(cells: Sequence[str]) -> bool:
-        return len(cells) >= _filled(body[-1]) and all(is_number(c) for c in _at(cells, numeric))
+    def is_data(cells: Sequence[str]) -> bool:
+        # Where the rows start with a date, a logger's "Rate,100" is not one of them.
+        return (
+            len(cells) >= _filled(body[-1])
+            and all(map(is_number, _at(cells, numeric)))
+            and (_has_digit(cells[0]) or not is_dated)
+            and not is_title(cells)
+        )
 
-    # A logger's "Rate,100" passes for a row of data, until the header comes after it.
-    wholes = [n for n, row in enumerate(head) if is_whole(row.cells) and not is_title(row.cells)]
-    first = next((n for n in wholes if _digits(head[n].cells) >= _dated(body)), len(head))
-    titles = [n for n, row in enumerate(head[:first]) if is_title(row.cells)]
+    first = next((n for n, cells in enumerate(head) if is_data(cells)), len(head))
+    titles = [n for n, cells in enumerate(head[:first]) if is_title(cells)]
     if titles and titles[-1] + 1 < len(head):
         return titles[-1] + 1
     # Without a header, a title need not reach as far as the numbers.
-    start = next(n for n, row in enumerate(head) if any(_at(row.cells, numeric or [0])))
+    start = next(n for n, cells in enumerate(head) if any(_at(cells, numeric)) or not numeric)
     from_pandas = ["", *map(str, range(len(body[-1]) - 1))]
-    return start + (head[start].cells == from_pandas and len(head) > start + 1)
+    return start + (head[start] == from_pandas and len(head) > start + 1)
 
 
 def _at(cells: Sequence[str], columns: Iterable[int]) -> list[str]:
     return [cells[n] if n < len(cells) else "" for n in columns]
 
 
-def _digits(cells: Sequence[str]) -> set[int]:
-    return {n for n, cell in enumerate(cells) if re.search(r"\d", cell)}
-
-
-def _dated(body: Sequence[Sequence[str]]) -> set[int]:
-    """The first column, if it has digits in most rows."""
-    return {0} if 2 * sum(0 in _digits(cells[:1]) for cells in body) > len(body) else set()
+def _has_digit(cell: str) -> bool:
+    return any(map(str.isdecimal, cell))
 
 
 def _names(above: Sequence[Row], width: int, length: int, *, strict: bool) -> list[str]:
@@ -125,7 +130,7 @@ def _names(above: Sequence[Row], width: int, length: int, *, strict: bool) -> li
         names = [names[0].removeprefix("# "), *names[1 : _filled(names)]]
         if width <= len(names) <= length:
             headers.append(names)
-        elif strict and line == above[-1].line and not headers and _is_heading(cells):
+        elif strict and line == above[-1][0] and not headers and _is_heading(cells):
             raise InputError(
                 f"line {line} names {len(names)} columns, but the rows below have {width}; "
                 f"if it is not their header, give --lines {line + 1}-"

@@ -4,7 +4,6 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import chardet
 
@@ -17,10 +16,8 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
 _DELIMITERS = "\t;|, "
 _SAMPLE = 50
 
-
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
+Row = tuple[int, list[str]]
+"""The line on which it starts, and its cells."""
 
 
 def read_lines(path: Path) -> list[str]:
@@ -43,13 +40,16 @@ def likely_delimiter(lines: Sequence[str], decimal: str | None) -> str:
     sample = [line for line in lines[-20 * _SAMPLE :] if re.search(r"\d", line)][-_SAMPLE:]
 
     def merit(delimiter: str) -> int:
-        split = [next(csv.reader([line], _dialect(delimiter, strict=False))) for line in sample]
-        cells = [cell.strip() for row in split if len(row) > 1 for cell in row]
-        numbers = [cell for cell in cells if is_number(cell)]
+        dialect = _dialect(delimiter, strict=False)
+        split = [row for line in sample if len(row := next(csv.reader([line], dialect))) > 1]
+        cells = [cell.strip() for row in split for cell in row]
         # Spaces also come inside dates and labels, and after other delimiters.
-        if delimiter == " " and any(re.search("[,;|\t]", cell) for cell in {*cells} - {*numbers}):
+        if delimiter == " " and (
+            2 * len(split) <= len(sample)
+            or any(re.search("[,;|\t]", cell) and not is_number(cell) for cell in cells)
+        ):
             return 0
-        return sum(map(len, numbers))
+        return sum(map(len, filter(is_number, cells)))
 
     # One column of decimal commas passes for two of integers, but for such as 1,05 and -0,5.
     if all(re.fullmatch(r"\s*[-+−]?[\d.]+(,\d+)?([eE][-+]?\d+)?\s*", line) for line in sample[1:]):
@@ -69,7 +69,7 @@ def split_rows(lines: Sequence[str], first_line: int, delimiter: str) -> Iterato
     try:
         for cells in reader:
             if "".join(cells).strip() or (cells == [""] and '"' in lines[line - first_line]):
-                yield Row(line, cells)
+                yield line, cells
             line = first_line + reader.line_num
     except csv.Error as error:
         raise InputError(f"line {line} has a quotation mark out of place ({error})") from error
