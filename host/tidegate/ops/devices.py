@@ -1,16 +1,16 @@
 """The device that an operator is given, or the model in its absence."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Protocol
 
 from numpy.typing import NDArray
 
-from tidegate import device as devices
 from tidegate.network import Layer, Network
 from tidegate.reference import ReferenceProgram
+from tidegate.runtime.compiled import CompiledNetwork
+from tidegate.runtime.driver import Driver
 from tidegate.runtime.engine import Engine, State, Values, engine_for
 from tidegate.runtime.sequences import run_alone
+from tidegate_hdl.config import DEFAULT_CONFIG, get_config
 from tidegate_hdl.errors import InputError
 
 
@@ -20,13 +20,12 @@ class Loader(Protocol):
     def compile(self, network: Network, /) -> Engine | ReferenceProgram: ...
 
 
-@contextmanager
-def device_or_model(device: Loader | None) -> Iterator[Loader]:
-    if device is None:
-        with devices.open("model") as model:
-            yield model
-    else:
-        yield check_device(device)
+def engine_on(device: Loader | None, network: Network) -> Engine:
+    if device is not None:
+        return engine_for(network, check_device(device).compile)
+    from tidegate_sim.model import ModelLink
+
+    return CompiledNetwork(network, Driver(ModelLink(get_config(DEFAULT_CONFIG)), None))
 
 
 def check_device(device: Loader) -> Loader:
@@ -50,5 +49,4 @@ def run_once(
     cont: NDArray | None = None,
 ) -> tuple[Values, State]:
     """Load ``network`` and run it. Returns the outputs and the final state."""
-    with device_or_model(device) as device:
-        return run_alone(engine_for(network, device.compile), inputs, state, cont=cont)
+    return run_alone(engine_on(device, network), inputs, state, cont=cont)

@@ -15,9 +15,9 @@ from tidegate.ops.arguments import (
     result_type,
     whole_numbers,
 )
-from tidegate.ops.devices import Loader, device_or_model, network_of
+from tidegate.ops.devices import Loader, engine_on, network_of
 from tidegate.ops.onnx_layers import onnx_layers
-from tidegate.runtime.engine import Engine, engine_for
+from tidegate.runtime.engine import Engine
 from tidegate.runtime.sequences import STATE_MAX, length_mask, run_alone
 
 
@@ -188,6 +188,5 @@ def _call(
 ) -> tuple[NDArray, ...]:
     dtype = result_type(dtype)
     layers = onnx_layers(op_type, "Y", ["X"], **node)
-    with device_or_model(device) as device:
-        engines = [(engine_for(network_of(each), device.compile), back) for each, back in layers]
-        return _run(engines, X, sequence_lens, initial_h, initial_c, layout, dtype=dtype)
+    engines = [(engine_on(device, network_of(layer)), reverse) for layer, reverse in layers]
+    return _run(engines, X, sequence_lens, initial_h, initial_c, layout, dtype=dtype)

@@ -12,7 +12,7 @@ from .description import DeviceStep, Step
 from .device_step import RESTART, DeviceRun
 from .engine import Values
 from .engines import Engines
-from .inputs import defaults
+from .inputs import all_true, defaults
 from .position import Position
 from .route import Route
 
@@ -61,11 +61,10 @@ def advance(
         _through(route.after, calls, run)
     for values in calls:
         for name in route.unchecked:
-            if (array := values.get(name)) is not None and array.dtype.kind == "f":
-                finite = np.isfinite(array)
-                if np.count_nonzero(finite) < finite.size:
-                    error = refuse(array, ~finite, name, "a finite value")
-                    raise InputError(f"with these inputs, the model's output {error}")
+            array = values.get(name)
+            if array is not None and array.dtype.kind == "f" and not all_true(np.isfinite(array)):
+                error = refuse(array, ~np.isfinite(array), name, "a finite value")
+                raise InputError(f"with these inputs, the model's output {error}")
     return position
 
 

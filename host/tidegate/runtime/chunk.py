@@ -24,7 +24,10 @@ class Chunk(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return sum([vector.nbytes for vector in self.vectors.values()], self.steps.nbytes)
+        total = self.steps.nbytes
+        for vector in self.vectors.values():
+            total += vector.nbytes
+        return total
 
 
 def check_chunk(

@@ -5,6 +5,7 @@ exchanges. Results repeat bit for bit, so the host keeps the last state that it 
 pushed since, and runs those again on the rare occasion that it has to go back.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -36,6 +37,7 @@ class CompiledNetwork:
     def __init__(self, network: Network, driver: Driver) -> None:
         self.network, self.driver = validate(network), driver
         self.plan = Plan(self.network, driver.config)
+        self._is_resident = self.plan.placement == "resident"
         if isinstance(stage := self.plan.stages[0], Image):
             with driver.lock, progress.task("Loading weights"):
                 driver.load(stage)
@@ -77,26 +79,35 @@ class CompiledNetwork:
         """Advance ``memory`` over a chunk. Returns the outputs and the count of saturations."""
         plan = self._scaled_plan if CONT in chunk.vectors else self.plan
         length, streams = chunk.steps.shape
+        if length == 1 and streams and self._is_resident:  # over too soon to show progress
+            return self._run_block(plan, memory, chunk, 0, progress.ignore)
         outputs = {
             name: np.empty((length, streams, plan.widths[key]), np.float32)
             for name, key in plan.outputs.items()
         }
         if not chunk.steps.size:
             return outputs, 0
-        block = (
-            length if length == 1 or plan.placement == "resident" else steps_at_once(plan, streams)
-        )
+        block = length if plan.placement == "resident" else steps_at_once(plan, streams)
         saturations = 0
         with progress.task("Running", chunk.steps.size * len(plan.stages)) as advance:
+            if block >= length:
+                return self._run_block(plan, memory, chunk, 0, advance)
             for start in range(0, length, block):
                 times = slice(start, start + block)
                 part = Chunk({n: v[times] for n, v in chunk.vectors.items()}, chunk.steps[times])
-                executor = Executor(self.driver, memory, part, start, advance)
-                results = executor.run(plan)
-                for name, key in plan.outputs.items():
-                    to_floats(results[key], outputs[name][times])
-                saturations += executor.saturations
+                results, count = self._run_block(plan, memory, part, start, advance)
+                for name, result in results.items():
+                    outputs[name][times] = result
+                saturations += count
         return outputs, saturations
+
+    def _run_block(
+        self, plan: Plan, memory: Memory, chunk: Chunk, start: int, advance: Callable[[int], None]
+    ) -> tuple[Values, int]:
+        executor = Executor(self.driver, memory, chunk, start, advance)
+        results = executor.run(plan)
+        outputs = {name: to_floats(results[key]) for name, key in plan.outputs.items()}
+        return outputs, executor.saturations
 
 
 class DeviceState:

@@ -104,7 +104,11 @@ class HostStep:
 
     def run(self, values: dict[str, NDArray]) -> None:
         """Add the step's outputs to a call's tensors, if it is to run."""
-        if self.when is None or runs(self, values):
+        if self.when is not None and not runs(self, values):
+            return
+        if len(self.inputs) == len(self.outputs) == 1:  # most steps, and much quicker
+            (values[self.outputs[0]],) = self.function(values[self.inputs[0]])
+        else:
             results = self.function(*[values[name] for name in self.inputs])
             values.update(zip(self.outputs, results, strict=True))
 

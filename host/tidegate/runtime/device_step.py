@@ -106,7 +106,7 @@ class DeviceRun:
         for name, tensor in step.outputs.items():
             _share(outputs[name].astype(np.float32, copy=False), axis, tensor, calls)
         if step.final and (calls[-1] is self.last or self._wants_final(step)):
-            parts = parts_of(step, after.state())
+            parts = parts_of(after.state())
             for part, tensor in step.final.items():
                 _share(parts[part].astype(np.float32), 0, tensor, calls if axis else calls[-1:])
 
@@ -157,7 +157,7 @@ class DeviceRun:
         if carried is not None and carried.streams == streams:
             layers = step.network.recurrent_layers.values()
             if len(parts) < sum(len(layer.state_widths) for layer in layers):
-                parts = parts_of(step, carried.state()) | parts
+                parts = parts_of(carried.state()) | parts
         return engine.start(streams, state_of(step, parts, streams) if parts else {}, carried)
 
 

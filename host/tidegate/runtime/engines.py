@@ -42,7 +42,7 @@ class Engines:
     def for_call(self, step: DeviceStep, values: Values) -> Engine:
         """As ``self[step]``, but with the weights that this call gives, if it gives any."""
         if step.bind is None:
-            return self._by_step.get(step) or self[step]
+            return self[step]
         weights = [values[name] for name in step.weights]
         bound = self._bound.get(step)
         if bound is None or not all(map(np.array_equal, weights, bound[0])):

@@ -49,10 +49,15 @@ def checked(spec: Input, array: NDArray, streams: int | None, stacked: bool = Fa
             converted = array.astype(spec.dtype)
     is_float = converted.dtype.kind == "f"
     good = np.isfinite(converted) if is_float else converted == array
-    if np.count_nonzero(good) < good.size:
+    if not all_true(good):
         expected = f"a finite {converted.dtype}" if is_float else f"a value of {converted.dtype}"
         raise refuse(array, ~good, spec.name, expected)
     return converted
+
+
+def all_true(flags: NDArray[np.bool_]) -> bool:
+    """``flags.all()``, which takes ten times as long on one step's values."""
+    return 0 not in flags.tobytes()
 
 
 def _fits(

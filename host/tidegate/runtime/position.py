@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidegate.compiler.arrays import bounded
+from tidegate.network import LSTMState
 from tidegate_hdl.errors import InputError
 
 from .description import DeviceStep, StatePart
@@ -61,12 +62,14 @@ def initial_parts(step: DeviceStep, values: Values, streams: int) -> dict[StateP
     return parts
 
 
-def parts_of(step: DeviceStep, state: State) -> dict[StatePart, NDArray]:
-    return {
-        (name, part): np.asarray(array)
-        for name, layer in step.network.recurrent_layers.items()
-        for part, (_, array) in layer.split_state(state[name]).items()
-    }
+def parts_of(state: State) -> dict[StatePart, NDArray]:
+    parts: dict[StatePart, NDArray] = {}
+    for name, value in state.items():
+        if isinstance(value, LSTMState):
+            parts[name, "c"], parts[name, "h"] = value
+        else:
+            parts[name, "h"] = value
+    return parts
 
 
 def state_of(step: DeviceStep, parts: Mapping[StatePart, NDArray], streams: int) -> State:

@@ -108,3 +108,7 @@ def task(description: str, total: float | None = None) -> Iterator[Callable[...,
         yield current.advance
     finally:
         _display.remove(current)
+
+
+def ignore(amount: float = 1) -> None:
+    """An ``advance`` for work that has no task."""

@@ -106,8 +106,8 @@ class States:
         for step, carried in old.carried.items():
             if carried.streams != count:
                 raise _inseparable(f"the state of {step.name!r}")
-            initial = parts_of(step, self._initial(step, values, count))
-            parts = parts_of(step, carried.state())
+            initial = parts_of(self._initial(step, values, count))
+            parts = parts_of(carried.state())
             parts = {key: np.where(chosen[:, None], initial[key], parts[key]) for key in parts}
             new.carried[step] = carried.engine.start(count, state_of(step, parts, count), carried)
         return new

@@ -1,47 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from support.graphs import START, gru, mixed, stack
 from support.onnx_models import noise
-from tidegate import GRU, LSTM, Dense, InputError, Network, UnsupportedError
+from tidegate import InputError, UnsupportedError
 from tidegate.reference import ReferenceProgram
-from tidegate.runtime.description import DeviceStep, Graph, HostStep, Input, Output
+from tidegate.runtime.description import DeviceStep, Graph, Input, Output
 from tidegate.runtime.program import Program
 
 X = noise(6, 2, 3)
-START = noise(1, 4)
-
-
-def stack(after=lambda y: [2 * y], **options):
-    """An LSTM with its state as inputs and outputs, a host step, and a GRU that starts at START."""
-    lstm = LSTM("lstm", ["x"], w=noise(16, 3) / 2, r=noise(16, 4) / 2)
-    gru = GRU("gru", ["x"], w=noise(12, 4) / 2, r=noise(12, 4, seed=1) / 2)
-    head = Dense("head", ["gru"], w=noise(2, 4))
-    return Graph(
-        [
-            Input("x", (None, None, 3), time_axis=0, batch_axis=1),
-            *(Input(name, (None, 4), batch_axis=0, default=0, state=True) for name in "hc"),
-        ],
-        [Output("y", time_axis=0), Output("h2", state=True), Output("c2", state=True)],
-        [
-            DeviceStep(
-                "first",
-                Network({"x": 3}, [lstm], ["lstm"]),
-                {"x": "x"},
-                {"lstm": "a"},
-                initial={("lstm", "h"): "h", ("lstm", "c"): "c"},
-                final={("lstm", "h"): "h2", ("lstm", "c"): "c2"},
-            ),
-            HostStep("double", "times two", ["a"], ["b"], after, **options),
-            HostStep("start", "a constant", [], ["start"], lambda: [START], arranges=True),
-            DeviceStep(
-                "second",
-                Network({"x": 4}, [gru, head], ["head"]),
-                {"x": "b"},
-                {"head": "y"},
-                initial={("gru", "h"): "start"},
-            ),
-        ],
-    )
 
 
 @pytest.fixture
@@ -147,4 +116,77 @@ def test_an_observer_sees_every_layer_and_changes_nothing(model_tiny, program):
     results = Program(stack(), model_tiny.compile, seen.append).run({"x": X})
     assert_equal(results, program.run({"x": X}))
     assert [sorted(each.layers) for each in seen] == [["lstm"], ["gru", "head"]]
-    assert_equal(seen[1].inputs["x"], 2 * seen[0].layers["lstm"])
+    assert_equal(seen[1].inputs["in"], 2 * seen[0].layers["lstm"])
+
+
+def test_a_stream_that_was_reset_is_saved_with_the_models_initial_state(program, tmp_path):
+    stream, other = program.stream(), program.stream()
+    stream.push({"x": X})
+    stream.save(tmp_path / "state")
+    other.load(tmp_path / "state")
+    other.reset([1])
+    np.testing.assert_allclose(other.state["gru"][1], START[0], atol=1e-6)
+    assert_equal(other.state["gru"][0], stream.state["gru"][0])
+
+
+def test_streams_can_be_counted_beforehand(program):
+    stream = program.stream(streams=2)
+    assert (stream.streams, program.stream().streams, program.stream().state) == (2, None, {})
+    assert stream.state["lstm"].c.shape == stream.state["gru"].shape == (2, 4)
+    assert_equal(program.run({"x": X}, state=stream.state), program.run({"x": X}))
+    with pytest.raises(InputError, match=r"expected \[T, 2, 3\]"):
+        stream.push({"x": X[:, :1]})
+
+
+def test_cont_and_mask_act_on_every_network(program):
+    mask = np.array([1, 0, 1, 1, 0, 1], bool)
+    padded = program.run({"x": X}, mask=mask[:, None].repeat(2, 1))
+    assert_equal(padded | {"y": padded["y"][mask]}, program.run({"x": X[mask]}))
+    cont = np.ones((6, 2))
+    cont[3] = 0
+    afresh = program.run({"x": X[3:]}, cont[3:])
+    assert_equal(program.run({"x": X}, cont)["y"][3:], afresh["y"])
+    calls = program.stream().push_calls({"x": X[:, None]}, cont[:, None])
+    assert_equal(calls["y"][3:, 0], afresh["y"])
+
+
+@pytest.mark.parametrize("graph", [stack(), mixed()], ids=["on the device", "fed back"])
+def test_calls_that_each_start_afresh(model_tiny, graph):
+    program, x = Program(graph, model_tiny.compile), noise(3, 2, 2, 3)
+    each = [program.run({"x": call}) for call in x]
+    expected = {name: np.stack([one[name] for one in each]) for name in each[0]}
+    assert_equal(program.run_calls({"x": x}), expected)
+
+
+def test_final_state_that_is_handed_back_is_not_sent_again(model_tiny):
+    graph = stack()
+    alone = replace(graph, outputs=graph.outputs[1:], steps=graph.steps[:1])
+    program = Program(alone, model_tiny.compile)
+    stream = program.stream()
+    out = stream.push({"x": X})
+    given = {"x": X, "h": out["h2"], "c": out["c2"]}
+    before = model_tiny.traffic
+    stream.push(given)
+    handed_back = model_tiny.traffic
+    stream.push({"x": X})
+    assert np.diff([before, handed_back, model_tiny.traffic], 2, axis=0).tolist() == [[0, 0, 0]]
+    assert_equal(stream.push(given), program.run(given))
+
+
+def test_weights_that_are_inputs_are_loaded_when_they_change(model_tiny):
+    network, bound = gru("y", 3), []
+
+    def bind(w):
+        bound.append(w)
+        return replace(network, layers=[replace(network.layers[0], w=w)])
+
+    step = DeviceStep("y", network, {"in": "x"}, {"y": "y"}, weights=["w"], bind=bind)
+    graph = Graph([stack().inputs[0], Input("w", (12, 3))], [Output("y")], [step])
+    stream, w = Program(graph, model_tiny.compile).stream(), noise(12, 3, seed=5)
+    stream.push({"x": X, "w": w})
+    stream.push({"x": X, "w": w.copy()})
+    assert len(bound) == 1
+    state = stream.state
+    w *= 2
+    y = stream.push({"x": X, "w": w})
+    assert_equal(y, model_tiny.load(bind(w)).run({"in": X}, state=state))
