@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from .console import say
 from .options import DeviceConfigOption, DeviceOption
 
 
@@ -23,4 +24,5 @@ def demo(
     """Read noisy Morse audio with a trained LSTM, on the simulated gateware."""
     from ..demo.show import show
 
-    show(text, snr_db=snr, seed=seed, wav=wav, device_name=device, config=config)
+    for line in show(text, snr_db=snr, seed=seed, wav=wav, device_name=device, config=config):
+        say(line)

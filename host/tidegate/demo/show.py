@@ -1,4 +1,4 @@
-"""Send a text, read it back on a device, and print how that went."""
+"""Send a text, read it back on a device, and say how that went."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +9,6 @@ import soundfile
 from numpy.typing import NDArray
 
 import tidegate
-from tidegate.cli.console import say
 from tidegate.compiler import estimate
 from tidegate.network import Network
 from tidegate.reference import ReferenceProgram
@@ -30,8 +29,8 @@ class _Reading(NamedTuple):
 
 def show(
     text: str, *, snr_db: float, seed: int, wav: Path | None, device_name: str, config: str | None
-) -> None:
-    """Raises ``LinkError`` if the device's bits are not the model's."""
+) -> Iterator[str]:
+    """The lines to print. Raises ``LinkError`` if the device's bits are not the model's."""
     text = morse.normalise(text)
     audio = morse.transmit(text, snr_db, np.random.default_rng(seed)).audio
     if wav:
@@ -43,28 +42,28 @@ def show(
     scores, cycles, sizes = _read(network, inputs, device_name, config)
     symbols = morse.decode(scores[:, 0])
     seconds = len(audio) / morse.SAMPLE_RATE
-    say(f"{seconds:.1f} s of Morse code at {snr_db:g} dB SNR, and what an LSTM wrote down:")
-    say()
+    yield f"{seconds:.1f} s of Morse code at {snr_db:g} dB SNR, and what an LSTM wrote down:"
+    yield ""
     for line in _strips(bands, symbols):
-        say(f"  {line}".rstrip())
-    say()
-    say(f"Sent    {text}")
-    say(f"Read    {''.join(symbol for _, symbol in symbols).strip()}")
-    say()
-    say(f"Device  {device_name}, {sizes.name}: {len(bands)} steps on {sizes.macs} multipliers")
+        yield f"  {line}".rstrip()
+    yield ""
+    yield f"Sent    {text}"
+    yield f"Read    {''.join(symbol for _, symbol in symbols).strip()}"
+    yield ""
+    yield f"Device  {device_name}, {sizes.name}: {len(bands)} steps on {sizes.macs} multipliers"
 
     if device_name != "model":
         expected = _read(network, inputs, "model", sizes).scores
         if wrong := np.count_nonzero(scores.view(np.uint32) != expected.view(np.uint32)):
             raise LinkError(f"{wrong} of {scores.size} outputs differ from the NumPy model's")
-        say(f"Bits    all {scores.size:,} outputs equal the NumPy model's")
+        yield f"Bits    all {scores.size:,} outputs equal the NumPy model's"
     exact = ReferenceProgram(network).run(inputs)["scores"]
     error = scores - exact
     decibels = 20 * np.log10(np.linalg.norm(exact) / np.linalg.norm(error))
-    say(f"Error   {decibels:.1f} dB below the float64 result; at worst {np.abs(error).max():.2g}")
+    yield f"Error   {decibels:.1f} dB below the float64 result; at worst {np.abs(error).max():.2g}"
     if cycles:
         busy = estimate(network, sizes).macs_per_step / sizes.macs / cycles
-        say(f"Speed   {cycles:,.0f} cycles a step, with the multipliers {busy:.1%} busy")
+        yield f"Speed   {cycles:,.0f} cycles a step, with the multipliers {busy:.1%} busy"
 
 
 def _read(

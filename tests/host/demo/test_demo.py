@@ -39,17 +39,20 @@ def test_one_wrong_bit_from_the_device_fails_the_demo(capsys, monkeypatch):
 @pytest.mark.parametrize("seed", range(3))
 def test_every_symbol_is_read_at_any_pitch_and_speed(capsys, seed):
     text = "THE QUICK BROWN FOX JUMPS OVER A LAZY DOG, 0123456789 ?/."
-    _, out, _ = demo(capsys, text, "--device", "model", "--seed", seed, "--snr", 0)
+    code, out, _ = demo(capsys, text, "--device", "model", "--seed", seed, "--snr", 0)
+    assert code == 0
     assert f"Read    {text}\n" in out
 
 
 def test_noise_alone_does_not_give_the_text_away(capsys):
-    _, out, _ = demo(capsys, "HELLO", "--device", "model", "--snr", -40)
+    code, out, _ = demo(capsys, "HELLO", "--device", "model", "--snr", -40)
+    assert code == 0
+    assert "Sent    HELLO\nRead" in out
     assert "Read    HELLO" not in out
 
 
 def test_the_saved_audio_is_what_was_read(capsys, tmp_path):
-    demo(capsys, "E", "--device", "model", "--wav", tmp_path / "e.wav")
+    assert demo(capsys, "E", "--device", "model", "--wav", tmp_path / "e.wav")[0] == 0
     audio, rate = soundfile.read(tmp_path / "e.wav")
     assert rate == 8000
     assert np.allclose(audio, morse.transmit("E", -3, np.random.default_rng(0)).audio, atol=1e-4)
