@@ -7,16 +7,17 @@ import onnxruntime
 
 from tidegate.network import LSTM, RNN
 
-from .model_files import onnx_model
 from .rows import Row, best_seconds
 from .setting import Setting
-from .workloads import Recurrent, Shape, layer, values
+from .workloads import Recurrent, Shape, layer, onnx_model, values
 
 _QUOTED = (
-    Row("The roof of an 85F, grade -6: 156 multipliers × 2 × 175 MHz", 156 * 2 * 0.175, "GFLOP/s"),
-    Row("Muntaniala, a 65 nm 8/16-bit ASIC, as published", 30.5, "GOP/s"),
-    Row("Guan et al. 2017, a floating-point FPGA LSTM, as published", 7.26, "GFLOP/s"),
-    Row("An 85F full of cvfpu fp16 FMAs: 855 LUT4 each, 40 MHz, peak", 7.8, "GFLOP/s"),
+    Row(
+        "The roof of an 85F, grade -6", 156 * 2 * 0.175, "GFLOP/s", "156 multipliers × 2 × 175 MHz"
+    ),
+    Row("Muntaniala, a 65 nm 8/16-bit ASIC", 30.5, "GOP/s", "Paulin et al., arXiv:2202.07462"),
+    Row("A floating-point FPGA LSTM", 7.26, "GFLOP/s", "Guan et al., ASP-DAC 2017"),
+    Row("An 85F full of cvfpu fp16 FMAs, peak", 7.8, "GFLOP/s", "855 LUT4 each, at 40 MHz"),
 )
 _SHAPES: tuple[tuple[type[Recurrent], Shape], ...] = (
     (LSTM, Shape(256, 1, 128, 128)),

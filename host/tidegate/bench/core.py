@@ -65,7 +65,7 @@ def rate(device: tidegate.Device, only: Recurrent, streams: int = 1, steps: int 
     return Rate(cycles / streams, only.w.size + only.r.size, device.config.macs)
 
 
-def targets(setting: Setting) -> Iterator[Row]:
+def core(setting: Setting) -> Iterator[Row]:
     """The core in steady state, with input always offered."""
     rng = setting.rng()
 
@@ -76,18 +76,17 @@ def targets(setting: Setting) -> Iterator[Row]:
     for clock in setting.clocks:
         yield Row(f"LSTM 128→128, N=1, at {clock}", headline.gflops(clock.mhz), "GFLOP/s")
     yield Row("LSTM 128→128, N=1", headline.cycles, "cycles a step")
-    yield Row("LSTM 128→128, N=1", headline.percent_busy, "% busy", at_least=98)
-    yield Row("LSTM 64→64, N=1", measure(LSTM, 64, 64).percent_busy, "% busy", at_least=90)
+    yield Row("LSTM 128→128, N=1", headline.percent_busy, "% busy")
+    yield Row("LSTM 64→64, N=1", measure(LSTM, 64, 64).percent_busy, "% busy")
     sizes = rng.integers((8, 48), 128, (RANDOM_DRAWS, 2), endpoint=True).tolist()
-    goals: dict[type[Recurrent], int] = {LSTM: 80, GRU: 60}
-    for kind, goal in goals.items():
+    for kind in (LSTM, GRU):
         busy = [measure(kind, inputs, units).percent_busy for inputs, units in sizes]
         work = f"{kind.__name__} 8–128→48–128, N=1"
-        yield Row(f"{work}, geometric mean of {len(busy)}", geometric_mean(busy), "% busy", goal)
+        yield Row(f"{work}, geometric mean of {len(busy)}", geometric_mean(busy), "% busy")
         inputs, units = sizes[np.argmin(busy)]
         yield Row(f"{work}, the worst: {inputs}→{units}", min(busy), "% busy")
-    yield Row("LSTM 1→32, N=1", measure(LSTM, 1, 32).cycles, "cycles a step", at_most=140)
-    yield Row("LSTM 1→32, N=8", measure(LSTM, 1, 32, 8).percent_busy, "% busy", at_least=90)
+    yield Row("LSTM 1→32, N=1", measure(LSTM, 1, 32).cycles, "cycles a step")
+    yield Row("LSTM 1→32, N=8", measure(LSTM, 1, 32, 8).percent_busy, "% busy")
 
 
 def deepbench(setting: Setting) -> Iterator[Row]:

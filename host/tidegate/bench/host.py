@@ -45,14 +45,14 @@ def driver(setting: Setting) -> Iterator[Row]:
         runs = (lambda: program.run({"x": x[:steps]}), lambda: program.run({"x": x}))
         short, long = map(best_seconds, runs)
         megabytes = 2 * 2 * x[:steps].size / 1e6
-        yield Row(f"{_WORK}, T=N=256", megabytes / short, "MB/s", at_least=200)
-        yield Row("Ten times the length", long / short, "× the time", at_most=11)
+        yield Row(f"{_WORK}, T=N=256", megabytes / short, "MB/s")
+        yield Row("Ten times the length", long / short, "× the time")
         short, long = map(_peak_bytes, runs)
-        yield Row("Ten times the length", long / short, "× the memory", at_most=11)
+        yield Row("Ten times the length", long / short, "× the memory")
 
         stream, step = program.stream(), {"x": x[:1, :1]}
         seconds = best_seconds(lambda: [stream.push(step) for _ in range(100)]) / 100
-        yield Row(f"{_WORK}, a one-step push", seconds * 1e6, "µs", at_most=100)
+        yield Row(f"{_WORK}, a one-step push", seconds * 1e6, "µs")
 
 
 def _peak_bytes(work: Callable[[], object]) -> int:
@@ -71,12 +71,12 @@ def simulators(setting: Setting) -> Iterator[Row]:
     with tidegate.open("model", config=setting.config) as device:
         program = device.load(network)
         seconds = best_seconds(lambda: program.run({"x": x}))
-    yield Row(f'"model", {_WORK}, N=1', len(x) / seconds, "steps/s", at_least=8000)
+    yield Row(f'"model", {_WORK}, N=1', len(x) / seconds, "steps/s")
 
     program = setting.rtl.load(network)
     seconds = best_seconds(lambda: program.run({"x": x[:200]}))
     cycles = cycles_spent(setting.rtl, lambda: program.run({"x": x[:200]}))
-    yield Row(f'"rtl", {_WORK}, N=1', cycles / seconds, "cycles/s", at_least=150_000)
+    yield Row(f'"rtl", {_WORK}, N=1', cycles / seconds, "cycles/s")
 
 
 def build(setting: Setting) -> Iterator[Row]:
@@ -84,8 +84,8 @@ def build(setting: Setting) -> Iterator[Row]:
     script = f"import tidegate; tidegate.open('rtl', config={setting.config.name!r}).close()"
     with tempfile.TemporaryDirectory() as empty:
         environment = os.environ | {"TIDEGATE_CACHE": empty, "PATH": verilator().path}
-        for work, limit in (("With an empty cache", 180), ("A second time", 3)):
+        for work in ("With an empty cache", "A second time"):
             start = time.perf_counter()
             command = [sys.executable, "-c", script]
             subprocess.run(command, env=environment, check=True, capture_output=True)
-            yield Row(work, time.perf_counter() - start, "s", at_most=limit)
+            yield Row(work, time.perf_counter() - start, "s")

@@ -1,24 +1,23 @@
-"""Run sections, and print them as tables or as JSON."""
+"""The benchmark's sections, and their results as JSON."""
 
-import json
 import platform
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from tidegate.cli.console import say, table
 from tidegate.runtime import progress
 from tidegate_hdl.errors import InputError
 
-from . import baselines, core, host, operators, readers
+from . import baselines, core, data, host, operators, readers
 from .plot import Plot
 from .rows import Row
 from .setting import Setting
 
-JSON_VERSION = 1
+JSON_VERSION = 2
+MACHINE = f"{platform.machine()} {platform.system()}, Python {platform.python_version()}"
 Section = Callable[[Setting], Iterator[Row]]
 SECTIONS: dict[str, Section] = {
-    "core": core.targets,
+    "core": core.core,
     "deepbench": core.deepbench,
     "baselines": baselines.baselines,
     "driver": host.driver,
@@ -26,45 +25,32 @@ SECTIONS: dict[str, Section] = {
     "build": host.build,
     "operators": operators.operators,
     "readers": readers.readers,
+    "data": data.data,
 }
 
 
-def report(
-    names: Sequence[str], *, seed: int, reports: Sequence[Path], plot: Path | None, as_json: bool
-) -> None:
-    """Run the named sections; with neither names nor a ``plot``, all of them."""
-    if unknown := [name for name in names if name not in SECTIONS]:
-        raise InputError(f"unknown section {unknown[0]!r}; expected {', '.join(SECTIONS)}")
+def choose(words: Sequence[str], plot: Path | None) -> tuple[dict[str, Section], list[Path]]:
+    """The sections and model files that ``words`` name; with nothing asked for, every section."""
+    models = [Path(word) for word in words if word not in SECTIONS]
+    for path in models:
+        if not path.is_file():
+            raise InputError(f"{path} is neither a model file nor one of {', '.join(SECTIONS)}")
+    names = [word if word in SECTIONS else "readers" for word in words]
     sections = {name: SECTIONS[name] for name in names or (() if plot else SECTIONS)}
-    if plot:
-        sections["sizes"] = Plot(plot).sizes
-
-    with Setting(seed, reports) as setting:
-        machine = f"{platform.machine()} {platform.system()}, Python {platform.python_version()}"
-        if not as_json:
-            say(f"{setting.config.name}, seed {seed}. Times are wall clock on {machine}.")
-            say("Cycles come from the simulated RTL, not from a board.")
-            for clock in setting.clocks:
-                say(f"{clock} is {clock.source}.")
-        results = []
-        for name, section in sections.items():
-            with progress.task(f"Measuring {name}"):
-                rows = list(section(setting))
-            results += [{"section": name, **asdict(row), "met": row.met} for row in rows]
-            if not as_json:
-                _print(f"{name}: {section.__doc__}", rows)
-    if as_json:
-        clocks = [clock._asdict() for clock in setting.clocks]
-        heading = {"version": JSON_VERSION, "config": setting.config.name, "seed": seed}
-        print(
-            json.dumps(heading | {"machine": machine, "clocks": clocks, "rows": results}, indent=1)
-        )
+    return sections | ({"sizes": Plot(plot).sizes} if plot else {}), models
 
 
-def _print(title: str, rows: Sequence[Row]) -> None:
-    say()
-    say(title)
-    cells = [row.cells for row in rows]
-    width = max(len(figure) for _, figure, _, _ in cells)
-    lines = [(work, f"{figure:>{width}} {unit}", target) for work, figure, unit, target in cells]
-    table(("Work", "Result", "Target" * any(line[2] for line in lines)), lines, text_columns=3)
+def measure(name: str, section: Section, setting: Setting) -> list[Row]:
+    with progress.task(f"Measuring {name}"):
+        return list(section(setting))
+
+
+def as_json(setting: Setting, results: Mapping[str, Sequence[Row]]) -> dict[str, object]:
+    return {
+        "version": JSON_VERSION,
+        "config": setting.config.name,
+        "seed": setting.seed,
+        "machine": MACHINE,
+        "clocks": [clock._asdict() for clock in setting.clocks],
+        "rows": [{"section": name, **asdict(row)} for name in results for row in results[name]],
+    }

@@ -10,24 +10,13 @@ class Row:
     work: str
     value: float
     unit: str
-    at_least: float | None = None
-    at_most: float | None = None
+    source: str | None = None
+    """Where it is from, if it was not measured."""
 
     @property
-    def met(self) -> bool | None:
-        """Whether the target is met, or None if there is none."""
-        if self.at_least is not None:
-            return bool(self.value >= self.at_least)
-        return None if self.at_most is None else bool(self.value <= self.at_most)
-
-    @property
-    def cells(self) -> tuple[str, str, str, str]:
-        """The work, the figure, its unit and its target, as text."""
+    def figure(self) -> str:
         digits = 0 if self.value >= 1000 else 1 if self.value >= 10 else 2
-        target = "" if self.at_least is None else f"at least {self.at_least:,g}"
-        target += "" if self.at_most is None else f"at most {self.at_most:,g}"
-        verdict = {None: "", True: ": met", False: ": MISSED"}[self.met]
-        return self.work, f"{self.value:,.{digits}f}", self.unit, target + verdict
+        return f"{self.value:,.{digits}f}"
 
 
 def best_seconds(work: Callable[[], object], *, budget: float = 0.5) -> float:

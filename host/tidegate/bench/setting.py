@@ -29,10 +29,12 @@ class Clock(NamedTuple):
 class Setting(ExitStack):
     """Without ``reports``, the clock is the one that the board's build is required to close."""
 
-    def __init__(self, seed: int = 0, reports: Sequence[Path] = ()) -> None:
+    def __init__(
+        self, seed: int = 0, reports: Sequence[Path] = (), models: Sequence[Path] = ()
+    ) -> None:
         super().__init__()
         board = get_board(BOARD)
-        self.seed, self.config = seed, board.config
+        self.seed, self.config, self.models = seed, board.config, models
         self.clocks = [self._reported(path) for path in reports]
         self.clocks = self.clocks or [Clock(board.clock_mhz, f"the clock set for {BOARD}")]
 

@@ -3,12 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
+import onnx
 from numpy.typing import NDArray
 
 from tidegate.network import GRU, LSTM, RNN, Network
+from tidegate.ops.arguments import restack
 
 Recurrent = LSTM | GRU | RNN
 GATES: dict[type[Recurrent], int] = {LSTM: 4, GRU: 3, RNN: 1}
+_ONNX_GATES = {LSTM: ("ifgo", "iofg"), GRU: ("zrn", "zrn"), RNN: ("h", "h")}
 
 
 class Shape(NamedTuple):
@@ -52,3 +55,27 @@ def layer(rng: np.random.Generator, kind: type[Recurrent], inputs: int, units: i
 def network_of(only: Recurrent) -> Network:
     """A network of one ``layer``."""
     return Network({"x": only.w.shape[1]}, [only], ["y"])
+
+
+def onnx_model(only: Recurrent) -> bytes:
+    """A file of one ``layer``, from ``x``, [T, N, inputs], to ``y``, [T, 1, N, units]."""
+    assert only.bias is not None
+    w, r, bias = (restack(each, *_ONNX_GATES[type(only)]) for each in (only.w, only.r, only.bias))
+    constants = {"W": w, "R": r, "B": np.concatenate([bias, np.zeros_like(bias)])}
+    node = onnx.helper.make_node(
+        type(only).__name__,
+        ["x", *constants],
+        ["y"],
+        hidden_size=only.units,
+        linear_before_reset=1 if isinstance(only, GRU) else None,
+    )
+    declare = onnx.helper.make_tensor_value_info
+    graph = onnx.helper.make_graph(
+        [node],
+        "bench",
+        [declare("x", onnx.TensorProto.FLOAT, ["T", "N", only.input_width])],
+        [declare("y", onnx.TensorProto.FLOAT, ["T", 1, "N", only.units])],
+        [onnx.numpy_helper.from_array(value[None], name) for name, value in constants.items()],
+    )
+    opsets = [onnx.helper.make_opsetid("", 17)]
+    return onnx.helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()

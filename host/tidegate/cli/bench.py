@@ -1,9 +1,12 @@
 """``tidegate bench``."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from .console import say, table
 
 
 def bench(
@@ -11,8 +14,8 @@ def bench(
         list[str] | None,
         typer.Argument(
             metavar="SECTION",
-            help="core, deepbench, baselines, driver, simulators, build, operators or readers. "
-            "All by default, which takes a few minutes.",
+            help="core, deepbench, baselines, driver, simulators, build, operators, readers or "
+            "data, and model files for readers to time. All by default, which takes a few minutes.",
         ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON and not tables.")] = False,
@@ -28,5 +31,25 @@ def bench(
 ) -> None:
     """Measure the core, the driver, the simulators, the operators and the readers."""
     from ..bench import report as reporting
+    from ..bench.setting import Setting
 
-    reporting.report(sections or (), seed=seed, reports=report or (), plot=plot, as_json=as_json)
+    chosen, models = reporting.choose(sections or (), plot)
+    with Setting(seed, report or (), models) as setting:
+        if as_json:
+            results = {name: reporting.measure(name, chosen[name], setting) for name in chosen}
+            print(json.dumps(reporting.as_json(setting, results), indent=1))
+            return
+        say(f"{setting.config.name}, seed {seed}. Times are wall clock on {reporting.MACHINE}.")
+        say("Cycles come from the simulated RTL, not from a board.")
+        for clock in setting.clocks:
+            say(f"{clock} is {clock.source}.")
+        for name, section in chosen.items():
+            rows = reporting.measure(name, section, setting)
+            width = max(len(row.figure) for row in rows)
+            say()
+            say(f"{name}: {section.__doc__}")
+            table(
+                ("Work", "Result", "From" * any(row.source for row in rows)),
+                [(row.work, f"{row.figure:>{width}} {row.unit}", row.source or "") for row in rows],
+                text_columns=3,
+            )

@@ -1,13 +1,14 @@
 """That the benchmark measures what it says. No test here looks at a time."""
 
 import json
+import re
 
 import numpy as np
 import pytest
 
-from support.golden import assert_close
-from tidegate import LSTM, ops
-from tidegate.bench import core, model_files, operators, readers, report, workloads
+from support.golden import FILES, assert_close
+from tidegate import GRU, LSTM, RNN, ops
+from tidegate.bench import core, operators, readers, report, workloads
 from tidegate.bench.rows import Row
 from tidegate.bench.setting import Setting
 from tidegate.cli import main
@@ -37,21 +38,25 @@ def test_gflops_count_two_operations_for_each_useful_multiply_add():
     assert (rate.percent_busy, rate.gflops(200)) == (50, 25.6)
 
 
-def test_a_row_says_when_it_misses():
-    assert Row("a", 49.9, "x", at_least=50).cells == ("a", "49.9", "x", "at least 50: MISSED")
-    assert Row("a", 1400, "x", at_most=1400).cells == ("a", "1,400", "x", "at most 1,400: met")
-    assert Row("a", 1, "x").met is None
-
-
-@pytest.mark.parametrize(("suffix", "kind"), readers.FILES)
-def test_each_file_holds_the_layer_that_it_was_written_from(model_85f, tmp_path, suffix, kind):
-    rng, path = np.random.default_rng(0), tmp_path / f"model{suffix}"
+@pytest.mark.parametrize("kind", [LSTM, GRU, RNN])
+def test_a_file_holds_the_layer_that_it_was_written_from(model_85f, tmp_path, kind):
+    rng, path = np.random.default_rng(0), tmp_path / "model.onnx"
     layer, x = workloads.layer(rng, kind, 3, 40), workloads.values(rng, *SHAPE[:3])
-    model_files.WRITERS[suffix](layer, SHAPE, path)
-    y = model_85f.load(path).run(model_files.file_inputs(suffix, x))["y"]
+    path.write_bytes(workloads.onnx_model(layer))
     expected = ReferenceProgram(workloads.network_of(layer)).run({"x": x})["y"]
-    expected = model_files.file_inputs(suffix, expected)["x"]
-    assert_close(y.reshape(expected.shape), expected, suffix)
+    assert_close(model_85f.load(path).run({"x": x})["y"][:, 0], expected)
+
+
+def test_the_files_that_a_user_names_are_timed(capsys, monkeypatch):
+    commands = []
+    monkeypatch.setattr(readers, "_command", lambda *arguments: commands.append(arguments[:2]))
+    monkeypatch.setattr(readers, "best_seconds", lambda work, budget: (work(), 1)[1])
+    monkeypatch.setattr(readers, "small_and_large", lambda _: [])
+    model = FILES / "keras_bilstm.keras"
+    code, out, _ = bench(capsys, "readers", model)
+    assert code == 0
+    assert re.search(r"^keras_bilstm.keras, x \[1, 100, \d+\]: program.run +1,000 ms$", out, re.M)
+    assert commands == [("plan", model), ("run", model)]
 
 
 @pytest.mark.parametrize("name", ops.__all__)
@@ -62,14 +67,14 @@ def test_every_operator_is_benchmarked(model_85f, name):
 
 def test_json_takes_its_clock_from_a_report(capsys, tmp_path, monkeypatch):
     def section(setting):
-        yield Row("clock", setting.clocks[0].mhz, "MHz", at_least=200)
+        yield Row("clock", setting.clocks[0].mhz, "MHz")
 
     monkeypatch.setitem(report.SECTIONS, "core", section)
     path = tmp_path / "report.json"
     path.write_text('{"clock_mhz": 150, "fmax_mhz": 170, "macs": 128, "part": "LFE5U-85F-6"}')
     results = json.loads(bench(capsys, "core", "--json", "--report", path)[1])
     assert results["clocks"] == [{"mhz": 150, "source": f"closed in {path}", "overclocked": False}]
-    assert [(row["value"], row["met"]) for row in results["rows"]] == [(150, False)]
+    assert [row["value"] for row in results["rows"]] == [150]
 
 
 @pytest.mark.parametrize(("grade", "overclocked"), [(6, True), (8, False)])
@@ -99,7 +104,9 @@ def test_a_report_that_backs_no_clock_is_refused(capsys, tmp_path, text, message
     assert message in err
 
 
-@pytest.mark.parametrize("arguments", [["cores"], ["--plot", "sizes.txt"]])
+@pytest.mark.parametrize(
+    "arguments", [["cores"], ["readers", "absent.onnx"], ["--plot", "sizes.txt"]]
+)
 def test_a_bad_request_is_refused_before_anything_is_measured(capsys, arguments):
     code, out, err = bench(capsys, *arguments)
     assert (code, out) == (1, "")
