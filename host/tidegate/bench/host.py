@@ -7,18 +7,22 @@ import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
 
 import tidegate
 from tidegate.network import LSTM
+from tidegate.runtime.stream import Inputs
 from tidegate_sim.model import ModelLink
 from tidegate_sim.toolchain import verilator
 
 from .core import cycles_spent
 from .rows import Row, best_seconds
 from .setting import Setting
-from .workloads import layer, network_of, values
+from .workloads import layer, network_of, onnx_model, values
 
 WIDTH = 128
+_PUSHES = 20
 _WORK = f"LSTM {WIDTH}→{WIDTH}"
 
 
@@ -49,10 +53,32 @@ def driver(setting: Setting) -> Iterator[Row]:
         yield Row("Ten times the length", long / short, "× the time")
         short, long = map(_peak_bytes, runs)
         yield Row("Ten times the length", long / short, "× the memory")
+    yield from _pushes(setting)
 
-        stream, step = program.stream(), {"x": x[:1, :1]}
-        seconds = best_seconds(lambda: [stream.push(step) for _ in range(100)]) / 100
-        yield Row(f"{_WORK}, a one-step push", seconds * 1e6, "µs")
+
+def _pushes(setting: Setting) -> Iterator[Row]:
+    """These files have no step for onnxruntime, and so all of the time is the library's own."""
+    rng = setting.rng()
+    only, step = layer(rng, LSTM, WIDTH, WIDTH), {"x": values(rng, 1, 1, WIDTH)}
+    with tempfile.TemporaryDirectory() as folder:
+        plain, with_state = Path(folder, "plain.onnx"), Path(folder, "state.onnx")
+        plain.write_bytes(onnx_model(only))
+        with_state.write_bytes(onnx_model(only, with_state=True))
+        for work, model, outputs in (
+            ("a network", network_of(only), None),
+            ("a model file", plain, None),
+            ("a file with state inputs and outputs", with_state, None),
+            ("the same, leaving out its state outputs", with_state, ["y"]),
+        ):
+            with tidegate.open(CannedLink(setting.config)) as device:
+                stream = device.load(model).stream(outputs=outputs)
+                seconds = best_seconds(partial(_push, stream, step), budget=0.2) / _PUSHES
+            yield Row(f"{_WORK}, a one-step push: {work}", seconds * 1e6, "µs")
+
+
+def _push(stream: tidegate.Stream, step: Inputs) -> None:
+    for _ in range(_PUSHES):
+        stream.push(step)
 
 
 def _peak_bytes(work: Callable[[], object]) -> int:

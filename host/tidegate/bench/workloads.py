@@ -57,24 +57,31 @@ def network_of(only: Recurrent) -> Network:
     return Network({"x": only.w.shape[1]}, [only], ["y"])
 
 
-def onnx_model(only: Recurrent) -> bytes:
-    """A file of one ``layer``, from ``x``, [T, N, inputs], to ``y``, [T, 1, N, units]."""
+def onnx_model(only: Recurrent, *, with_state: bool = False) -> bytes:
+    """A file of one ``layer``, from ``x``, [T, N, inputs], to ``y``, [T, 1, N, units].
+
+    ``with_state``, it also takes its initial state and gives its final one.
+    """
     assert only.bias is not None
     w, r, bias = (restack(each, *_ONNX_GATES[type(only)]) for each in (only.w, only.r, only.bias))
     constants = {"W": w, "R": r, "B": np.concatenate([bias, np.zeros_like(bias)])}
+    initial = list[str](only.state_widths) if with_state else []
+    final = [f"next_{part}" for part in initial]
     node = onnx.helper.make_node(
         type(only).__name__,
-        ["x", *constants],
-        ["y"],
+        ["x", *constants, "", *initial],
+        ["y", *final],
         hidden_size=only.units,
         linear_before_reset=1 if isinstance(only, GRU) else None,
     )
+    shapes: dict[str, list[int | str]] = {name: [1, "N", only.units] for name in initial + final}
+    shapes |= {"x": ["T", "N", only.input_width], "y": ["T", 1, "N", only.units]}
     declare = onnx.helper.make_tensor_value_info
     graph = onnx.helper.make_graph(
         [node],
         "bench",
-        [declare("x", onnx.TensorProto.FLOAT, ["T", "N", only.input_width])],
-        [declare("y", onnx.TensorProto.FLOAT, ["T", 1, "N", only.units])],
+        [declare(name, onnx.TensorProto.FLOAT, shapes[name]) for name in ("x", *initial)],
+        [declare(name, onnx.TensorProto.FLOAT, shapes[name]) for name in ("y", *final)],
         [onnx.numpy_helper.from_array(value[None], name) for name, value in constants.items()],
     )
     opsets = [onnx.helper.make_opsetid("", 17)]

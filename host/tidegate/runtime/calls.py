@@ -31,13 +31,13 @@ def advance(
     """Run the calls, add each one's tensors to it, and return the position that they lead to.
 
     Only the last call gets the state outputs, and only if it is ``ending``. With ``keep``,
-    ``before`` stays good until nothing can refuse the calls; with more to follow, for ever.
+    ``before`` stays good for as long as anything could refuse the calls.
     """
     first = calls[0]
-    restarts = _restarts(route, before, first)
+    _mark_restart(route, before, first)
     if not (reason := before.lost):
         position = before.copy()
-    elif restarts or not route.fed_by.keys().isdisjoint(first):
+    elif _gives_all_state(route, first):
         position = before.blank()
     else:
         raise lost_state(reason)
@@ -48,9 +48,9 @@ def advance(
         _collect(route, position, first)
     else:
         for values in calls[1:]:
-            _restarts(route, position, values)
+            _mark_restart(route, position, values)
         absent = [spec for spec in route.defaults if not spec.fed_by]
-        shared = defaults(route, absent, first)
+        shared = defaults(route, absent, calls[-1])
         for values in calls:
             values.update({name: shared[name] for name in shared.keys() - values.keys()})
         _through(route.before, calls, run)
@@ -68,15 +68,19 @@ def advance(
     return position
 
 
-def _restarts(route: Route, position: Position, values: Values) -> bool:
-    """Whether a call gives the state that stays on the device. If so, it is marked."""
+def _gives_all_state(route: Route, values: Values) -> bool:
+    names = [name for name, spec in route.inputs.items() if spec.state and not spec.holds]
+    return bool(names) and all(name in values for name in names)
+
+
+def _mark_restart(route: Route, position: Position, values: Values) -> None:
+    """Mark a call that gives the state which stays on the device."""
     names = route.state_inputs
     if not names or values.keys().isdisjoint(names):
-        return False
+        return
     if position.carried and not all(name in values for name in names):
         raise InputError(f"give all of the state inputs {names}, or none to carry them on")
     values[RESTART] = _TRUE
-    return True
 
 
 def _feed(route: Route, position: Position, values: Values) -> None:

@@ -96,8 +96,8 @@ def size_of(specs: Iterable[Input], values: Values, axis: str = "batch_axis") ->
 
 
 def filled(spec: Input, steps: int | None, streams: int | None) -> NDArray:
-    """An input's default, or zeros if it has none. Open axes of unknown length get one place."""
-    default = 0 if spec.default is None else spec.default
+    """An input's default, or ones if it has none. Open axes of unknown length get one place."""
+    default = 1 if spec.default is None else spec.default
     sizes = {spec.time_axis: steps, spec.batch_axis: streams}
     shape = [sizes.get(axis) if n is None else n for axis, n in enumerate(spec.shape or ())]
     full = np.broadcast_shapes([1 if n is None else n for n in shape], np.shape(default))

@@ -28,7 +28,7 @@ class Position:
     """Whether each step in a branch ran last time."""
     saturations: int = 0
     settled: bool = False
-    """Whether there is state, and ``streams`` is that of the calls which led to it."""
+    """Whether there is state, and calls must therefore be for ``streams`` sequences."""
     failure: str | None = None
 
     def copy(self) -> "Position":

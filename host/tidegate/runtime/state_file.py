@@ -52,7 +52,9 @@ def load(path: Path) -> Saved:
             state[name] = arrays[0] if len(arrays) == 1 else LSTMState(*arrays)
             kinds[name] = entry["kind"]
         streams = description["streams"]
-        if offset != len(payload) or not (streams is None or type(streams) is int):
+        if offset != len(payload) or not (
+            streams is None or (type(streams) is int and streams >= 0)
+        ):
             raise ValueError
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
         raise InputError(f"{path} does not hold the arrays that it describes") from error

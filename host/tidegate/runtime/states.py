@@ -73,6 +73,7 @@ class States:
                     named = replace(spec, name=f"state[{key!r}]")
                     new.fed[spec.name] = checked(named, as_array(part, named.name), streams).copy()
         found = size_of(self._all_fed(), new.fed)
+        new.settled = found is not None or (old.settled and bool(state))
         for step in self._route.carrying:
             if own := {name: state[name] for name in step.recurrent if name in state}:
                 rows = self._rows(step, own, old, streams)
@@ -81,7 +82,6 @@ class States:
                     own = {**self._initial(step, self._rehearse(streams or found), rows), **own}
                 new.carried[step] = self._engines[step].start(rows, own)
         new.streams = next((n for n in (streams, found, old.streams) if n is not None), None)
-        new.settled = old.settled and bool(state)
         return new
 
     def with_reset(self, old: Position, selection: ArrayLike) -> Position:
@@ -137,7 +137,7 @@ class States:
         return state_of(step, initial_parts(step, values, rows), rows)
 
     def _rehearse(self, streams: int) -> Values:
-        """The tensors of a first call of zeros, with zeros for all that the device would give.
+        """The tensors of a made-up first call, with zeros for all that the device would give.
 
         The initial state depends on no input's values, and so it is among them. Every branch is
         taken, and a step that cannot take such a call is passed over.
@@ -145,7 +145,7 @@ class States:
         graph = self._route.graph
         values = {spec.name: filled(spec, 1, streams) for spec in graph.inputs}
         for step in graph.steps:
-            with suppress(KeyError, InputError), np.errstate(all="ignore"):
+            with suppress(LookupError, ValueError), np.errstate(all="ignore"):
                 if isinstance(step, HostStep):
                     replace(step, when=None).run(values)
                     continue

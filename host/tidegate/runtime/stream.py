@@ -168,9 +168,14 @@ class Stream:
 
     @state.setter
     def state(self, state: State) -> None:
+        self._take(state, None)
+
+    def _take(self, state: State, saved_streams: int | None) -> None:
         with self._lock:
             old = self._position
-            self._position = self._states.position_of(state, old, self._required_streams(old))
+            required = self._required_streams(old)
+            streams = saved_streams if required is None else required
+            self._position = self._states.position_of(state, old, streams)
 
     def reset(self, streams: ArrayLike | None = None) -> None:
         """Return all streams, or those an index, a list or a mask selects, to the initial state."""
@@ -194,12 +199,7 @@ class Stream:
                 raise InputError(
                     f"{path} holds {kind} state for {name!r}; expected {kinds[name]} state"
                 )
-        with self._lock:
-            old = self._position
-            new = self._states.position_of(saved.state, old, self._required_streams(old))
-            if saved.streams is not None and self._required_streams(old) is None:
-                new.streams = saved.streams
-            self._position = new
+        self._take(saved.state, saved.streams)
 
     def _intact(self) -> Position:
         if reason := self._position.lost:
