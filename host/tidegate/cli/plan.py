@@ -33,15 +33,22 @@ def plan(
 
     say(f"{model} on {sizes.name} ({sizes.macs} multipliers)")
     say("Inputs: " + ", ".join(f"{spec.name} {spec.expected()}" for spec in graph.inputs))
-    say("Outputs: " + ", ".join(output.name for output in graph.outputs))
+    say("Outputs: " + ", ".join(output.name for output in graph.outputs if not output.hidden))
     reason = graph.why_not_streamable()
     say(f"Streaming: no, because {reason}" if reason else "Streaming: yes")
+    if fed := [f"{spec.fed_by} to {spec.name}" for spec in graph.inputs if spec.fed_by]:
+        say(f"Fed back through the host: {', '.join(fed)}")
+    if graph.sample_rate:
+        say(f"Sample rate: {graph.sample_rate:,g} Hz")
     say()
     say_placement(graph)
-    say()
-    _say_costs(costs, sizes)
-    say()
-    _say_rates(_in_every_step(costs), sizes, streams)
+    _say_reasons(graph)
+    if costs:
+        say()
+        _say_costs(costs, sizes)
+    if in_every_step := _in_every_step(costs):
+        say()
+        _say_rates(in_every_step, sizes, streams)
 
 
 def say_placement(graph: "Graph") -> None:
@@ -50,6 +57,18 @@ def say_placement(graph: "Graph") -> None:
         for where, step in graph.placement()
     ]
     table(("Runs on", "Step", "Does"), rows, text_columns=3)
+
+
+def _say_reasons(graph: "Graph") -> None:
+    from tidegate.runtime.description import HostStep
+
+    reasons = [
+        f"{step.name} is on the host: {step.reason}"
+        for step in graph.steps
+        if isinstance(step, HostStep) and step.reason
+    ]
+    for line in [""] * bool(reasons) + reasons:
+        say(line)
 
 
 def _say_costs(costs: Mapping["DeviceStep", "Estimate"], config: Config) -> None:

@@ -1,5 +1,6 @@
 """``tidegate run``."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -53,8 +54,15 @@ def run(
         say()
         for note in job.notes:
             say(note)
-        arrays = job.run(program)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* saturated ", RuntimeWarning)  # counted below
+            arrays = job.run(program)
         cycles = opened.cycles
     written = results.write(arrays)
     counted = "" if cycles is None else f" in {cycles:,} cycles"
     say(f"Ran on {device} ({opened.config.name}){counted}. Wrote {output}: {written}")
+    if program.saturations:
+        say(
+            f"Warning: the state saturated {program.saturations:,} times, and was held at the end "
+            "of its range; `tidegate check` shows whether that matters."
+        )

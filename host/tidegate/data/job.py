@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidegate.compiler.arrays import as_array
-from tidegate.runtime import progress
 from tidegate.runtime.description import Graph, Input
 from tidegate.runtime.program import Program
 from tidegate_hdl.errors import InputError
@@ -35,8 +34,9 @@ class Job:
 
     def fill(self, arrays: Mapping[str, NDArray], first_axis: FirstAxis | None) -> None:
         """Fit each array to the input of its name. The other inputs keep their defaults."""
+        streamable = self.carries_state and not self.graph.why_not_streamable()
         # State that is given has the size of the batch, and so leaves no doubt.
-        ask = self.carries_state and not any(
+        ask = streamable and not any(
             arrays[spec.name].shape[spec.batch_axis :][:1] > (1,)
             for spec in self.graph.inputs
             if spec.state and spec.name in arrays and spec.batch_axis is not None
@@ -69,10 +69,4 @@ class Job:
             return program.run(self.inputs)
         if self.carries_state:
             return program.stream().push_calls(self.inputs)
-        results = []
-        with progress.task("Calls", calls := len(self.inputs[self.stacked[0]])) as advance:
-            for call in range(calls):
-                own = {name: self.inputs[name][call] for name in self.stacked}
-                results.append(program.run(self.inputs | own))
-                advance()
-        return {name: np.stack([each[name] for each in results]) for name in results[0]}
+        return program.run_calls(self.inputs)

@@ -20,6 +20,7 @@ from .shapes import from_rows, step_width
 
 _ARRAYS = (".npy", ".npz")
 _TABLES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".log")
+_MOST_KNOBS = 12
 _RATE_NAMES = ("sr", "sample_rate", "sampling_rate")
 
 
@@ -46,7 +47,7 @@ def _numpy(job: Job, path: Path, reading: Reading, settings: Settings) -> Mappin
         if settings.knobs:
             raise _no_such_knob(job, settings.knobs)
         return data
-    spec = _only_input(job)
+    spec = _only_input(job, settings.knobs)
     if not settings.knobs:
         return {spec.name: data}
     width = _own_width(job, spec, settings.knobs)
@@ -60,7 +61,7 @@ def _numpy(job: Job, path: Path, reading: Reading, settings: Settings) -> Mappin
 def _table(job: Job, path: Path, reading: Reading, settings: Settings) -> Mapping[str, NDArray]:
     from .table import read_table
 
-    spec = _only_input(job)
+    spec = _only_input(job, settings.knobs)
     width = _own_width(job, spec, settings.knobs)
     rows, notes = read_table(
         path, width, columns=reading.columns, lines=reading.lines, decimal=reading.decimal
@@ -89,7 +90,7 @@ def _audio(job: Job, path: Path, reading: Reading, settings: Settings) -> Mappin
         from .table.columns import named_columns
 
         samples = samples[:, named_columns(reading.columns, (), channels)]
-    spec = _only_input(job)
+    spec = _only_input(job, settings.knobs)
     width = _own_width(job, spec, settings.knobs)
     if job.is_amplifier and width != 1 and not (reading.columns and width == samples.shape[1]):
         example = ",".join(["0.5"] * ((step_width(spec) or 1) - 1))
@@ -103,7 +104,8 @@ def _channels(spec: Input, samples: NDArray, width: int | None) -> NDArray:
     channels = samples.shape[1]
     if width == channels:
         return samples[None]
-    if width == 1 and spec.time_axis is not None and spec.batch_axis is not None:
+    streams = 1 if spec.batch_axis is None else (spec.shape or ())[spec.batch_axis]
+    if width == 1 and spec.time_axis is not None and streams in (None, channels):
         return samples.T[..., None]
     fault = (
         f"sound of {channels} channel{'s' * (channels > 1)} gives one sample a step, "
@@ -111,12 +113,15 @@ def _channels(spec: Input, samples: NDArray, width: int | None) -> NDArray:
     )
     if width is not None and width < channels:
         raise InputError(f"{fault}; choose channels with --columns")
-    knobs = "give each knob after the audio a value with --set, or " * (spec.time_axis is not None)
+    may_be_knobs = width is not None and width <= _MOST_KNOBS
+    knobs = "give each knob after the audio a value with --set, or " * may_be_knobs
     raise InputError(f"{fault}; {knobs}make the model's frames, and save them as .npy")
 
 
-def _only_input(job: Job) -> Input:
+def _only_input(job: Job, knobs: Sequence[Knob]) -> Input:
     needed = [spec for spec in job.graph.inputs if spec.default is None]
+    if len(needed) != 1 and knobs:
+        raise _no_such_knob(job, knobs)
     if len(needed) != 1:
         wanted = ", ".join(f"{s.name!r} {s.expected()}" for s in needed or job.graph.inputs)
         raise InputError(

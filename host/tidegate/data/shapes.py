@@ -55,20 +55,17 @@ def fit(spec: Input, array: NDArray, first_axis: FirstAxis | None, *, ask: bool)
 
 def step_width(spec: Input) -> int | None:
     """How many values the input takes for one step or frame of one stream, if that is fixed."""
-    if spec.shape is None:
-        return None
-    sizes = [
-        n for axis, n in enumerate(spec.shape) if axis not in (spec.time_axis, spec.batch_axis)
-    ]
-    if _is_framed(spec) or (spec.time_axis is not None and None not in sizes):
-        return prod(n or 1 for n in sizes)
-    return spec.shape[-1]
+    sizes = _step_sizes(spec)
+    if spec.time_axis is None and not _is_framed(spec):
+        return sizes[-1]
+    return None if None in sizes else prod(filter(None, sizes))
 
 
 def from_rows(spec: Input, rows: NDArray, *, carries_state: bool) -> NDArray:
     """``[streams, rows, step_width]`` in the input's own axes, after any that counts calls."""
+    sizes = list(filter(None, _step_sizes(spec)))
     if spec.shape is None or spec.time_axis is None or step_width(spec) is None:
-        return rows[0].reshape(len(rows[0]), *_step_shape(spec)) if _is_framed(spec) else rows[0]
+        return rows[0].reshape(-1, *sizes) if _is_framed(spec) else rows[0]
     streams, count, _ = rows.shape
     steps = spec.shape[spec.time_axis] or count
     if count % steps or (count > steps > 1 and not carries_state):
@@ -77,7 +74,6 @@ def from_rows(spec: Input, rows: NDArray, *, carries_state: bool) -> NDArray:
             + " in each call" * carries_state
         )
     own = [axis for axis in (spec.batch_axis, spec.time_axis) if axis is not None]
-    sizes = [n or 1 for axis, n in enumerate(spec.shape) if axis not in own]
     calls = rows.reshape(streams, -1, steps, *sizes).swapaxes(0, 1)
     if spec.batch_axis is None:
         calls = calls[:, 0]
@@ -85,14 +81,17 @@ def from_rows(spec: Input, rows: NDArray, *, carries_state: bool) -> NDArray:
     return calls if len(calls) > 1 else calls[0]
 
 
+def _step_sizes(spec: Input) -> list[int | None]:
+    """Of the axes other than time and the batch."""
+    if spec.shape is None:
+        return [None]
+    return [n for axis, n in enumerate(spec.shape) if axis not in (spec.time_axis, spec.batch_axis)]
+
+
 def _is_framed(spec: Input) -> bool:
     """Whether a call takes one vector a stream, and has no time axis."""
-    sizes = _step_shape(spec)
+    sizes = _step_sizes(spec)
     return spec.time_axis is None and None not in sizes and sum(n != 1 for n in sizes) <= 1
-
-
-def _step_shape(spec: Input) -> list:
-    return [n for axis, n in enumerate(spec.shape or (None,)) if axis != spec.batch_axis]
 
 
 def _is_open_ended(spec: Input) -> bool:
