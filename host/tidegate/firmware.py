@@ -17,7 +17,7 @@ from tidegate_hdl.errors import InputError, UnsupportedError
 from .compiler import commands
 from .compiler.image import Image
 from .compiler.plan import Plan
-from .compiler.validate import validate
+from .compiler.scaling import self_contained
 from .network import Network
 from .runtime import files
 
@@ -51,7 +51,7 @@ def write(
 ) -> Layout:
     """Compile a network that is resident on ``config``, and write it to ``path``."""
     config = get_config(config)
-    plan = Plan(validate(network), config)
+    plan = Plan(self_contained(network), config)
     image = plan.stages[0]
     if len(plan.stages) > 1 or not isinstance(image, Image):
         raise UnsupportedError(

@@ -3,7 +3,7 @@
 A network runs forward in time. Each layer reads the concatenation of its ``inputs``, which name
 the network's inputs or earlier layers, and gives one vector a step under its own name. Matrices
 are ``[outputs, inputs]``, with gates stacked along the first axis. Weights are kept as given; the
-compiler rounds them to fp16.
+compiler scales them where it must, and rounds them to fp16.
 """
 
 from collections.abc import Mapping, Sequence
@@ -77,6 +77,20 @@ class Layer:
         """What the layer carries from one step to the next, ``h`` first."""
         return {}
 
+    @property
+    def gate_activations(self) -> tuple[Activation, ...]:
+        """One for each block of rows."""
+        return (self.activation,)
+
+    @property
+    def biases(self) -> dict[str, NDArray]:
+        """What is added to the rows' sums, by field."""
+        return {} if self.bias is None else {"bias": self.bias}
+
+    @property
+    def total_bias(self) -> NDArray[np.float64]:
+        return sum(self.biases.values(), np.zeros(len(self.w)))
+
     def shapes(self, input_width: int) -> Shapes:
         """The shape of each tensor that the layer may have, by field."""
         rows = self.gates * self.units
@@ -114,6 +128,8 @@ class Recurrent(Layer):
     recurrent = True
     accumulated: ClassVar[Part | None] = None
     """The part of the state that each step scales and adds to, rather than replaces."""
+    candidate: ClassVar[int] = 0
+    """The block of rows that goes through ``activation`` and into the state."""
 
     @property
     def state_widths(self) -> dict[Part, int]:
@@ -155,6 +171,16 @@ class GRU(Recurrent):
 
     gates = 3
     accumulated = "h"
+    candidate = 2
+
+    @property
+    def gate_activations(self) -> tuple[Activation, ...]:
+        return self.gate_activation, self.gate_activation, self.activation
+
+    @property
+    def biases(self) -> dict[str, NDArray]:
+        more = {} if self.recurrent_bias is None else {"recurrent_bias": self.recurrent_bias}
+        return super().biases | more
 
     def shapes(self, input_width: int) -> Shapes:
         return super().shapes(input_width) | {"recurrent_bias": (self.gates * self.units,)}
@@ -185,6 +211,11 @@ class LSTM(Recurrent):
     gates = 4
     taps = ("i", "f", "g", "o", "c", "co")
     accumulated = "c"
+    candidate = 2
+
+    @property
+    def gate_activations(self) -> tuple[Activation, ...]:
+        return self.gate_activation, self.gate_activation, self.activation, self.gate_activation
 
     @property
     def width(self) -> int:

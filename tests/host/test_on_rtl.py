@@ -65,12 +65,12 @@ def test_rnnoise(rtl_85f, model_85f, shared_models, steps):
     assert_agree(rtl_85f, model_85f, rnnoise(shared_models), {"features": features})
 
 
-@pytest.mark.parametrize("gain", [1, 6e4])
+@pytest.mark.parametrize("gain", [1, 250])
 def test_a_fault_is_found_at_the_same_place(rtl_tiny, model_tiny, gain):
     growing = RNN("y", ["x"], w=np.eye(9), r=100 * np.eye(9), activation="relu")
     head = Dense("z", ["y"], w=np.full((1, 9), gain), activation="tanh")
     x, messages = np.zeros((400, 3, 9)), []
-    x[200, 1, 8] = 5
+    x[200, 1, 8] = 50
     for device in rtl_tiny, model_tiny:
         with pytest.raises(tidegate.RangeError) as caught:
             device.load(Network({"x": 9}, [growing, head], ["z"])).run({"x": x})

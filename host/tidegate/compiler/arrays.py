@@ -13,16 +13,23 @@ Halves = NDArray[np.uint16]
 """fp16 values, or pieces of something wider, as their bits."""
 
 FLOAT16_MAX = 65504.0
+FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 class BadValueError(InputError):
     """Says which element is bad, so that it can be traced back to the array that it came from."""
 
     def __init__(
-        self, message: str, tensor: str = "", position: tuple[int, ...] = (), expected: str = ""
+        self,
+        message: str,
+        tensor: str = "",
+        position: tuple[int, ...] = (),
+        expected: str = "",
+        value: float = np.nan,
     ) -> None:
         super().__init__(message)
         self.tensor, self.position, self.expected = tensor, position, expected
+        self.value = value
 
 
 def as_array(value: Any, name: str) -> NDArray:
@@ -68,10 +75,12 @@ def refuse(array: NDArray, bad: NDArray[np.bool_], name: str, expected: str) -> 
 
 def bad_value(name: str, position: tuple[int, ...], value: float, expected: str) -> BadValueError:
     message = f"{name}{list(position) or ''} is {value:g}; expected {expected}"
-    return BadValueError(message, name, position, expected)
+    return BadValueError(message, name, position, expected, value)
 
 
 def _expected_range(limit: float) -> str:
+    if limit == FLOAT32_MAX:
+        return "a finite float32"
     reason = ", the range of fp16" if limit == FLOAT16_MAX else ""
     return f"a finite value within ±{limit:g}{reason}"
 

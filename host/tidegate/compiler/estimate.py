@@ -13,8 +13,8 @@ from ..network import Network
 from .commands import STATUS_BYTES
 from .image import Image
 from .plan import Placement, Plan, Stage, TiledDense
+from .scaling import adjust
 from .tiles import Tile, independent
-from .validate import validate
 
 _HEADER_BYTES = protocol.size_bytes(protocol.Header)
 _CYCLES_PER_WORD = 2
@@ -119,13 +119,13 @@ def estimate(network: Network, config: Config | str = DEFAULT_CONFIG, streams: i
     """The placement and cost of a network when this many streams run together."""
     if streams < 1:
         raise InputError(f"streams is {streams}; expected at least 1")
-    network = validate(network)
-    plan = Plan(network, get_config(config))
+    adjusted = adjust(network)
+    plan = Plan(adjusted.network, get_config(config))
     costs = [cost for stage in plan.stages for cost in _costs(stage, streams)]
     return Estimate(
         placement=plan.placement,
         cycles_per_step=sum(cost.cycles for cost in costs),
-        macs_per_step=sum(layer.multiply_adds for layer in network.layers),
+        macs_per_step=sum(layer.multiply_adds for layer in adjusted.original.layers),
         bytes_in_per_step=sum(cost.bytes_in for cost in costs),
         bytes_out_per_step=sum(cost.bytes_out for cost in costs),
         weight_words=sum(cost.image.weight_words for cost in costs),

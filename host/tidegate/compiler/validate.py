@@ -5,15 +5,19 @@ from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
+from numpy.typing import NDArray
+
 from tidegate_hdl.errors import InputError, UnsupportedError
-from tidegate_hdl.formats import WIDE_MAX, WIDE_ONE
+from tidegate_hdl.formats import SUM_BITS, SUM_FRACTION, WIDE_MAX, WIDE_ONE
 
 from ..network import HardSigmoid, Layer, Network
-from .arrays import FLOAT16_MAX, as_array, bounded, shaped
+from .arrays import FLOAT16_MAX, FLOAT32_MAX, as_array, bounded, shaped
 from .curves import NAMED_CURVES
 
 MAX_WIDTH = 4096
 """The most inputs, and the most units, that a layer may have."""
+
+_LARGEST_BIAS = 2.0 ** (SUM_BITS - 1 - SUM_FRACTION)
 
 
 def validate(network: Network) -> Network:
@@ -38,6 +42,20 @@ def validate(network: Network) -> Network:
     if not layers:
         raise InputError("a network needs at least one layer")
     return Network(inputs, layers, _check_outputs(network.outputs, layers, inputs))
+
+
+def check_range(network: Network) -> None:
+    """Check that a device can hold the constants of a valid network."""
+    for layer in network.layers:
+        for field in layer.shapes(layer.input_width):
+            if (tensor := getattr(layer, field)) is not None:
+                limit = _LARGEST_BIAS if field.endswith("bias") else FLOAT16_MAX
+                _check_within(tensor, f"{layer.name}.{field}", limit)
+
+
+def _check_within(tensor: NDArray, name: str, limit: float) -> None:
+    if not -limit <= float(tensor.min()) <= float(tensor.max()) <= limit:
+        bounded(tensor, name, limit)
 
 
 def _check_name(name: Any, taken: Mapping[str, int]) -> None:
@@ -104,8 +122,7 @@ def _check_layer(layer: Layer, widths: Mapping[str, int]) -> Layer:
     for field, value in vars(layer).items():
         _check_option(f"{layer.name}.{field}", field, value)
     for field, tensor in tensors.items():
-        if not -FLOAT16_MAX <= float(tensor.min()) <= float(tensor.max()) <= FLOAT16_MAX:
-            bounded(tensor, f"{layer.name}.{field}")
+        _check_within(tensor, f"{layer.name}.{field}", FLOAT32_MAX)
     return replace(layer, **{field: tensor.copy() for field, tensor in tensors.items()})
 
 

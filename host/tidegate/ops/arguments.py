@@ -4,13 +4,14 @@ import functools
 import inspect
 import math
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tidegate.compiler.arrays import FLOAT16_MAX, as_array, bounded
+from tidegate.compiler.arrays import FLOAT32_MAX, BadValueError, as_array, bounded, refuse
 from tidegate_hdl.errors import InputError
 
 Parameters = ParamSpec("Parameters")
@@ -25,6 +26,8 @@ def operator(function: Callable[Parameters, Result]) -> Callable[Parameters, Res
     def checked(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         try:
             return function(*args, **kwargs)
+        except BadValueError as error:
+            raise blamed(error, signature.bind(*args, **kwargs).arguments) from None
         except TypeError:
             try:
                 signature.bind_partial(*args, **kwargs)  # a misspelling before what it hides
@@ -37,12 +40,25 @@ def operator(function: Callable[Parameters, Result]) -> Callable[Parameters, Res
     return checked
 
 
+def blamed(error: BadValueError, arguments: Mapping[str, object]) -> InputError:
+    """The error for a value past a layer's range, in terms of the argument that holds it."""
+    if not np.isfinite(error.value):
+        return error  # found before the engine saw it, and so named already
+    for name in sorted(arguments, key=lambda name: name != error.tensor):
+        with suppress(InputError):  # not every argument is an array
+            array = as_array(arguments[name], name)
+            if (found := array == error.value).any():
+                return refuse(array, found, name, error.expected)
+    return error
+
+
 class Shapes:
     """Checks tensors against axes such as ``"4H I"``, learning each size where it first appears."""
 
     def __init__(self) -> None:
         self._sizes: dict[str, int] = {}
         self._sources: dict[str, str] = {}
+        self.taken: dict[str, NDArray] = {}
 
     def __getitem__(self, symbol: str) -> int:
         return self._sizes[symbol]
@@ -51,7 +67,7 @@ class Shapes:
         self._sizes[symbol] = size
         self._sources[symbol] = source
 
-    def take(self, value: Any, name: str, axes: str, limit: float | None = FLOAT16_MAX) -> NDArray:
+    def take(self, value: Any, name: str, axes: str, *, finite: bool = True) -> NDArray:
         """Return ``value`` as an array, once its shape and its values are known to be right."""
         if value is None:
             raise InputError(f"{name} is missing; expected {self._describe(axes)}")
@@ -62,16 +78,15 @@ class Shapes:
             )
         for symbol in sizes.keys() - self._sizes.keys():
             self.fix(symbol, sizes[symbol], name)
-        if limit is not None:
-            check_range(array, name, limit)
+        if finite:
+            check_range(array, name)
+        self.taken[name] = array
         return array
 
-    def take_or_zeros(
-        self, value: Any, name: str, axes: str, limit: float = FLOAT16_MAX
-    ) -> NDArray:
+    def take_or_zeros(self, value: Any, name: str, axes: str) -> NDArray:
         if value is None:
             return np.zeros([times * self._sizes.get(symbol, 1) for times, symbol in _parse(axes)])
-        return self.take(value, name, axes, limit)
+        return self.take(value, name, axes)
 
     def take_if_given(self, value: Any, name: str, axes: str) -> NDArray | None:
         return None if value is None else self.take(value, name, axes)
@@ -109,14 +124,17 @@ def _parse(axes: str) -> list[tuple[int, str]]:
     return [(int(times or 1), symbol) for times, symbol in terms]
 
 
-def check_range(array: NDArray, name: str, limit: float = FLOAT16_MAX) -> None:
-    """Refuse NaN and values past ``limit``, without copying a good array."""
-    if array.dtype == np.float16 and limit == FLOAT16_MAX:
+def check_range(array: NDArray, name: str) -> None:
+    """Refuse NaN and infinity, without copying a good array."""
+    if array.dtype == np.float16:
         good = bool(np.isfinite(array).all())  # NumPy's float16 min and max are far slower
     else:
-        good = array.size == 0 or -limit <= float(array.min()) <= float(array.max()) <= limit
+        good = (
+            array.size == 0
+            or -FLOAT32_MAX <= float(array.min()) <= float(array.max()) <= FLOAT32_MAX
+        )
     if not good:
-        bounded(array, name, limit)
+        bounded(array, name, FLOAT32_MAX)
 
 
 def fold(first: NDArray, second: NDArray, name: str) -> NDArray:

@@ -18,7 +18,6 @@ from tidegate.ops.arguments import (
     whole_number,
 )
 from tidegate.ops.devices import Loader, network_of, run_once
-from tidegate.runtime.sequences import STATE_MAX
 from tidegate_hdl.errors import InputError, UnsupportedError
 
 _ACTIVATIONS: dict[int, Activation] = {0: "linear", 1: "relu", 3: "relu6", 4: "tanh", 6: "sigmoid"}
@@ -116,9 +115,9 @@ def armnn_lstm(
         shapes=shapes,
     )
     state = LSTMState(
-        shapes.take_or_zeros(cell_state_in, "cell_state_in", "N H", STATE_MAX),
+        shapes.take_or_zeros(cell_state_in, "cell_state_in", "N H"),
         shapes.take_or_zeros(
-            output_state_in, "output_state_in", "N P" if projection_enabled else "N H", STATE_MAX
+            output_state_in, "output_state_in", "N P" if projection_enabled else "N H"
         ),
     )
     inputs = {"input": x[None] if one_step else x}

@@ -20,7 +20,6 @@ from tidegate.ops.arguments import (
     whole_number,
 )
 from tidegate.ops.devices import Loader, run_once
-from tidegate.runtime.sequences import STATE_MAX
 from tidegate_hdl.errors import InputError
 
 WeightLayout = Literal["ascend", "caffe"]
@@ -220,7 +219,7 @@ def _flattened(shapes: Shapes, value: Any, name: str, axes: str) -> NDArray:
         check_range(value, name)
         if value.ndim > last:
             value = value.reshape(*value.shape[:last], math.prod(value.shape[last:]))
-    return shapes.take(value, name, axes, limit=None)
+    return shapes.take(value, name, axes, finite=False)
 
 
 def _initial(shapes: Shapes, expose_hidden: Any, **states: Any) -> list[NDArray] | None:
@@ -233,7 +232,7 @@ def _initial(shapes: Shapes, expose_hidden: Any, **states: Any) -> list[NDArray]
     parts = []
     for name, value in states.items():
         axes = "N H" if value is not None and as_array(value, name).ndim == 2 else "1 N H"
-        part = shapes.take(value, name, axes, STATE_MAX)
+        part = shapes.take(value, name, axes)
         parts.append(part.reshape(shapes["N"], shapes["H"]))
     return parts
 

@@ -18,7 +18,7 @@ from tidegate.ops.arguments import (
 from tidegate.ops.devices import Loader, engine_on, network_of
 from tidegate.ops.onnx_layers import onnx_layers
 from tidegate.runtime.engine import Engine
-from tidegate.runtime.sequences import STATE_MAX, length_mask, run_alone
+from tidegate.runtime.sequences import length_mask, run_alone
 
 
 class OnnxLSTMResult(NamedTuple):
@@ -137,18 +137,18 @@ def _run(
         """Swap a tensor between the caller's layout and layout 0."""
         return array.swapaxes(0, 1) if batch_first else array
 
-    x = time_major(shapes.take(X, "X", "N T I" if batch_first else "T N I", limit=None))
+    x = time_major(shapes.take(X, "X", "N T I" if batch_first else "T N I", finite=False))
     lengths = None
     if sequence_lens is not None:
-        lengths = shapes.take(sequence_lens, "sequence_lens", "N", limit=None)
+        lengths = shapes.take(sequence_lens, "sequence_lens", "N", finite=False)
         lengths = whole_numbers(lengths, "sequence_lens", most=len(x))
         x = np.where(length_mask(lengths, *x.shape[:2])[..., None], x, 0)
     check_range(time_major(x), "X")
 
     axes = "N D H" if batch_first else "D N H"
-    states = [shapes.take_or_zeros(initial_h, "initial_h", axes, STATE_MAX)]
+    states = [shapes.take_or_zeros(initial_h, "initial_h", axes)]
     if is_lstm:
-        states.append(shapes.take_or_zeros(initial_c, "initial_c", axes, STATE_MAX))
+        states.append(shapes.take_or_zeros(initial_c, "initial_c", axes))
     from_zero = initial_h is None and initial_c is None
 
     steps, streams, directions, units = (shapes[symbol] for symbol in "TNDH")

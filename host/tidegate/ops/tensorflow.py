@@ -19,7 +19,6 @@ from tidegate.ops.arguments import (
     whole_number,
 )
 from tidegate.ops.devices import Loader, run_once
-from tidegate.runtime.sequences import STATE_MAX
 
 
 class BlockLSTMResult(NamedTuple):
@@ -132,7 +131,7 @@ def _block(
 ) -> BlockLSTMResult:
     dtype = result_type(dtype)
     shapes = Shapes()
-    x = shapes.take(x, "x", "T N I", limit=None)
+    x = shapes.take(x, "x", "T N I", finite=False)
     steps = len(x) if seq_len_max is None else whole_number(seq_len_max, "seq_len_max", len(x))
     check_range(x[:steps], "x")
     network = Network({"x": shapes["I"]}, [_layer(shapes, *cell)], list(_OUTPUTS.values()))
@@ -179,5 +178,5 @@ def _layer(
 
 
 def _state(shapes: Shapes, cs_prev: Any, h_prev: Any) -> dict[str, LSTMState]:
-    c = shapes.take(cs_prev, "cs_prev", "N H", STATE_MAX)
-    return {"h": LSTMState(c, shapes.take(h_prev, "h_prev", "N H", STATE_MAX))}
+    c = shapes.take(cs_prev, "cs_prev", "N H")
+    return {"h": LSTMState(c, shapes.take(h_prev, "h_prev", "N H"))}

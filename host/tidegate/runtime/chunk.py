@@ -12,6 +12,7 @@ from tidegate_hdl.isa import Step
 from ..compiler.arrays import Halves, bounded, refuse, shaped, to_halves
 from ..compiler.operations import CONT, Name
 from ..compiler.plan import Plan
+from ..compiler.scaling import Coding
 
 
 class Chunk(NamedTuple):
@@ -31,7 +32,11 @@ class Chunk(NamedTuple):
 
 
 def check_chunk(
-    plan: Plan, arrays: Mapping[str, NDArray], cont: NDArray | None, mask: NDArray | None
+    plan: Plan,
+    codings: Mapping[str, Coding],
+    arrays: Mapping[str, NDArray],
+    cont: NDArray | None,
+    mask: NDArray | None,
 ) -> Chunk:
     """The chunk, or an error that names the tensor, the position and what was expected."""
     shape = next(iter(arrays.values())).shape[:2]
@@ -48,8 +53,12 @@ def check_chunk(
         steps[~live] = Step.HOLD.value
     for name, array in arrays.items():
         key = Name(name)
-        if live is not None and key not in plan.read_when_held:
-            array = np.where(live[..., None], array, 0)  # padding may hold anything
+        read = None if live is None or key in plan.read_when_held else live
+        if name in codings:
+            vectors[key] = codings[name].encode(array, name, plan.limit(key), read)
+            continue
+        if read is not None:
+            array = np.where(read[..., None], array, 0)  # padding may hold anything
         elif array.dtype == np.float16:
             array = array.copy()  # a chunk may be kept, and the caller may reuse the array
         vectors[key] = to_halves(array, name, plan.limit(key))

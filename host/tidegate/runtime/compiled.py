@@ -17,7 +17,7 @@ from ..compiler.arrays import to_floats
 from ..compiler.image import Image
 from ..compiler.operations import CONT
 from ..compiler.plan import Placement, Plan
-from ..compiler.validate import validate
+from ..compiler.scaling import adjust
 from ..network import Network
 from . import progress
 from .chunk import Chunk, check_chunk
@@ -35,8 +35,9 @@ class CompiledNetwork:
     """Any number of these, with any number of states, can share a device."""
 
     def __init__(self, network: Network, driver: Driver) -> None:
-        self.network, self.driver = validate(network), driver
-        self.plan = Plan(self.network, driver.config)
+        self._adjusted = adjust(network)
+        self.network, self.driver = self._adjusted.original, driver
+        self.plan = Plan(self._adjusted.network, driver.config)
         self._is_resident = self.plan.placement == "resident"
         if isinstance(stage := self.plan.stages[0], Image):
             with driver.lock, progress.task("Loading weights"):
@@ -50,7 +51,7 @@ class CompiledNetwork:
     @cached_property
     def _scaled_plan(self) -> Plan:
         """The slower plan, for chunks with a ``cont`` that is neither 0 nor 1."""
-        return Plan(self.network, self.driver.config, scaled=True)
+        return Plan(self._adjusted.network, self.driver.config, scaled=True)
 
     def start(self, streams: int, state: State, replacing: Carried | None = None) -> Carried:
         old = replacing if isinstance(replacing, DeviceState) and not replacing.lost else None
@@ -64,16 +65,16 @@ class CompiledNetwork:
     def memory_of(self, streams: int, state: State) -> Memory:
         memory, layers = Memory(self.plan.memory, streams), self.network.layers
         if state:
-            memory.fill(state_parts(state, layers), layers)
+            memory.fill(state_parts(self._adjusted.encode_state(state), layers), layers)
         return memory
 
     def state_of(self, memory: Memory) -> State:
         self.driver.collect(memory)
-        return memory.state(self.network.layers)
+        return self._adjusted.decode_state(memory.state(self.network.layers))
 
     def encode(self, inputs: Values, cont: NDArray | None, mask: NDArray | None) -> Chunk:
         """A caller's values as the device takes them, if it can."""
-        return check_chunk(self.plan, inputs, cont, mask)
+        return check_chunk(self.plan, self._adjusted.inputs, inputs, cont, mask)
 
     def run(self, memory: Memory, chunk: Chunk) -> tuple[Values, int]:
         """Advance ``memory`` over a chunk. Returns the outputs and the count of saturations."""
@@ -81,8 +82,9 @@ class CompiledNetwork:
         length, streams = chunk.steps.shape
         if length == 1 and streams and self._is_resident:  # over too soon to show progress
             return self._run_block(plan, memory, chunk, 0, progress.ignore)
+        widths = self.network.widths  # a layer may hold more values than it gives
         outputs = {
-            name: np.empty((length, streams, plan.widths[key]), np.float32)
+            name: np.empty((length, streams, widths.get(name, plan.widths[key])), np.float32)
             for name, key in plan.outputs.items()
         }
         if not chunk.steps.size:
@@ -107,7 +109,7 @@ class CompiledNetwork:
         executor = Executor(self.driver, memory, chunk, start, advance)
         results = executor.run(plan)
         outputs = {name: to_floats(results[key]) for name, key in plan.outputs.items()}
-        return outputs, executor.saturations
+        return self._adjusted.decode(outputs), executor.saturations
 
 
 class DeviceState:

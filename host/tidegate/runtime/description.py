@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from tidegate.compiler.scaling import Adjusted, adjust
 from tidegate.network import Network, Part
 
 StatePart = tuple[str, Part]  # a recurrent layer's name, and which of its states
@@ -152,6 +153,11 @@ class DeviceStep:
         return list(self.network.recurrent_layers)
 
     @cached_property
+    def adjusted(self) -> Adjusted:
+        """How the compiler centres and scales the network."""
+        return adjust(self.network)
+
+    @cached_property
     def has_state(self) -> bool:
         """Whether a stream keeps anything for this step between calls."""
         return self.carries and bool(self.recurrent)
@@ -211,18 +217,3 @@ class Graph:
             if isinstance(step, HostStep) and step.mixes_time:
                 return f"{step.name!r} ({step.description}) mixes time steps"
         return self.unstreamable
-
-
-def graph_of(network: Network) -> Graph:
-    """A checked network as a graph of one device step."""
-    inputs = [
-        Input(name, (None, None, width), dtype=None, time_axis=0, batch_axis=1)
-        for name, width in network.inputs.items()
-    ]
-    step = DeviceStep(
-        network.layers[0].name,
-        network,
-        {name: name for name in network.inputs},
-        {name: name for name in network.outputs},
-    )
-    return Graph(inputs, [Output(name, time_axis=0) for name in network.outputs], [step])

@@ -57,7 +57,10 @@ def initial_parts(step: DeviceStep, values: Values, streams: int) -> dict[StateP
                 f"the initial {part} of {layer!r} has shape {list(array.shape)}; "
                 f"expected {list(shape)}, one row for each stream"
             )
-        array = bounded(array, tensor, STATE_MAX)
+        limit = STATE_MAX
+        if np.abs(array).max(initial=0) > limit:
+            limit *= step.adjusted.states.get(layer, {}).get(part, 1)
+        array = bounded(array, tensor, limit)
         parts[layer, part] = array if array.shape == shape else np.broadcast_to(array, shape)
     return parts
 

@@ -10,9 +10,10 @@ from tidegate.compiler.validate import validate
 from tidegate.network import Network
 from tidegate_hdl.errors import InputError, UnsupportedError
 
-from .description import Graph, graph_of
+from .description import Graph
 from .engine import Load, State
 from .engines import Engines, Observation
+from .hosted import graph_of
 from .route import Route
 from .sequences import warn_of
 from .stream import Inputs, Stream

@@ -49,6 +49,8 @@ def _cut(step: DeviceStep, wanted: Collection[str], keep_state: bool) -> DeviceS
     known = step.network.widths
     live = {name if name in known else name.rpartition(".")[0] for name in outputs}
     live.update([layer for layer, _ in final], step.recurrent if keep_state else ())
+    if step.adjusted.notes:
+        live.update(known)  # how a value is scaled, and so its bits, depends on all its readers
     for layer in reversed(step.network.layers):
         if layer.name in live:
             live.update(layer.inputs)

@@ -8,12 +8,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tidegate.compiler.arrays import as_array
+from tidegate.compiler.arrays import BadValueError, as_array
 from tidegate.network import LSTMState
-from tidegate.ops.arguments import Shapes
+from tidegate.ops.arguments import Shapes, blamed
 from tidegate.ops.devices import Loader
 from tidegate.runtime.engine import Engine, engine_for
-from tidegate.runtime.sequences import STATE_MAX, run_alone
+from tidegate.runtime.sequences import run_alone
 from tidegate.torch.layers import Kind, Stack
 from tidegate_hdl.errors import InputError, UnsupportedError
 
@@ -73,7 +73,7 @@ class Kernels:
         shapes = self._load(stack, [w_ih, w_hh, *biases])
         x = shapes.take(input, "input", "N I")
         states = [state[None] for state in _states(kind, shapes, hx, "N")]
-        _, *finals = self._run(stack, x[None], states)
+        _, *finals = self._run(stack, shapes, x[None], states)
         return [final[0] for final in finals]  # a GRU's state is finer than its fp16 output
 
     def _padded(
@@ -83,7 +83,7 @@ class Kernels:
         shapes = self._load(stack, params)
         x = shapes.take(input, "input", "N T I" if batch_first else "T N I")
         states = _states(kind, shapes, hx, "L N")
-        y, *finals = self._run(stack, x.swapaxes(0, 1) if batch_first else x, states)
+        y, *finals = self._run(stack, shapes, x.swapaxes(0, 1) if batch_first else x, states)
         return [y.swapaxes(0, 1) if batch_first else y, *finals]
 
     def _packed(
@@ -102,7 +102,7 @@ class Kernels:
         mask = np.arange(sizes[0]) < sizes[:, None]
         x = np.zeros((*mask.shape, rows.shape[1]), rows.dtype)
         x[mask] = rows
-        y, *finals = self._run(stack, x, _states(kind, shapes, hx, "L N"), mask)
+        y, *finals = self._run(stack, shapes, x, _states(kind, shapes, hx, "L N"), mask)
         return [y[mask], *finals]
 
     def _load(self, stack: Stack, weights: Sequence[Tensor]) -> Shapes:
@@ -122,7 +122,12 @@ class Kernels:
         return shapes
 
     def _run(
-        self, stack: Stack, x: NDArray, states: list[NDArray], mask: NDArray | None = None
+        self,
+        stack: Stack,
+        shapes: Shapes,
+        x: NDArray,
+        states: list[NDArray],
+        mask: NDArray | None = None,
     ) -> list[NDArray]:
         """Return the output and the final h (and c), each with a row for a layer and direction."""
         is_lstm = stack.kind == "lstm"
@@ -133,13 +138,16 @@ class Kernels:
         for engine in self._engines:
             network = engine.network
             state = {layer.name: next(initial) for layer in network.layers}
-            out, final = run_alone(
-                engine,
-                dict.fromkeys(network.inputs, x),
-                None if from_zero else state,
-                mask=mask,
-                reverse=len(outputs) == 1,
-            )
+            try:
+                out, final = run_alone(
+                    engine,
+                    dict.fromkeys(network.inputs, x),
+                    None if from_zero else state,
+                    mask=mask,
+                    reverse=len(outputs) == 1,
+                )
+            except BadValueError as error:
+                raise blamed(error, shapes.taken) from None
             finals += [(s.m, s.c) if isinstance(s, LSTMState) else (s,) for s in final.values()]
             outputs += out.values()
             if len(outputs) == stack.directions:
@@ -160,12 +168,12 @@ def _stack(
 
 def _states(kind: Kind, shapes: Shapes, hx: Any, axes: str) -> list[NDArray]:
     if kind != "lstm":
-        return [shapes.take(hx, "h_0", f"{axes} H", STATE_MAX)]
+        return [shapes.take(hx, "h_0", f"{axes} H")]
     if isinstance(hx, Tensor) or len(hx) != 2:
         raise InputError("hx must be the pair (h_0, c_0)")
     return [
-        shapes.take(hx[0], "h_0", f"{axes} H", STATE_MAX),
-        shapes.take(hx[1], "c_0", f"{axes} C", STATE_MAX),
+        shapes.take(hx[0], "h_0", f"{axes} H"),
+        shapes.take(hx[1], "c_0", f"{axes} C"),
     ]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from tidegate.compiler.arrays import bounded
 from tidegate.network import GRU, LSTM, RNN, Network
 from tidegate.ops.arguments import Shapes, fold, restack
 from tidegate.ops.devices import network_of
@@ -42,6 +43,8 @@ class Stack:
         biases, projections = (rest[:2], rest[2:]) if self.has_bias else ([None, None], rest)
         w = shapes.take(w, f"weight_ih{suffix}", f"{rows} I")
         r = shapes.take(r, f"weight_hh{suffix}", f"{rows} {'P' if projections else 'H'}")
+        if not projections:  # only a projection can make h small enough to call for more
+            bounded(r, f"weight_hh{suffix}")
         bias, recurrent_bias = (
             shapes.take_or_zeros(value, f"{key}{suffix}", rows)
             for key, value in zip(("bias_ih", "bias_hh"), biases, strict=True)

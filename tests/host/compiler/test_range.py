@@ -19,10 +19,10 @@ def device(request):
 
 
 def average(**options):
-    """An LSTM whose output is a moving average of its input, and whose cell is ten times that."""
+    """An LSTM whose cell is ten times a moving average of its input, and its output five."""
     w = np.zeros((4, UNITS, 40))
     w[2, :, 0] = 1
-    bias = np.repeat([30, np.log(9), 0, -np.log(9)], UNITS)
+    bias = np.repeat([30, np.log(9), 0, 0], UNITS)
     tensors = {"w": w.reshape(-1, 40), "r": np.zeros((4 * UNITS, UNITS)), "bias": bias}
     return LSTM("y", ["x"], **tensors | {"activation": "linear"} | options)
 
@@ -57,6 +57,12 @@ def test_a_cell_whose_size_shows_is_right_or_an_error(device, options, cont):
 def test_a_negative_cell_is_watched_too(device):
     with pytest.raises(RangeError):
         both(device, average(output_activation="linear"), np.full(30, -5000))
+
+
+def test_a_cell_that_its_output_gate_shows_to_be_large_is_given_room(device):
+    bias = np.repeat([30, np.log(9), 0, -np.log(9)], UNITS)
+    layer = average(output_activation="linear", bias=bias)
+    np.testing.assert_allclose(*both(device, layer, np.full(30, 50_000)), rtol=2e-3)
 
 
 def test_a_clipped_cell_is_right(device):

@@ -24,7 +24,8 @@ def spoiled(value):
     [
         ({"w": spoiled(np.nan)}, InputError, r"y\.w\[5, 1\] is nan"),
         ({"w": spoiled(-np.inf)}, InputError, r"y\.w\[5, 1\] is -inf"),
-        ({"w": spoiled(7e4)}, InputError, r"y\.w\[5, 1\] is 70000; expected .*65504"),
+        ({"w": spoiled(1e39)}, InputError, r"y\.w\[5, 1\] is 1e\+39; expected a finite"),
+        ({"r": spoiled(7e4)[:, :2]}, InputError, r"y\.r\[5, 1\] is 70000; expected .*65504"),
         ({"w": np.ones((8, 4))}, InputError, r"y\.w has shape \[8, 4\]; expected \[8, 3\]"),
         ({"w": np.ones((7, 3))}, InputError, r"expected \[4 × units, inputs\]"),
         ({"w": np.ones((0, 3))}, InputError, "0 units"),

@@ -30,6 +30,10 @@ OPTIONAL = {
     *("B", "P", "sequence_lens", "initial_h", "initial_c", "seq_len_max"),
     *("output_state_in", "cell_state_in", "projection_bias"),
 }
+UNBOUNDED = {"W", "B", "w", "b", "w_x", "w_x_static", "bias", "w_xh", "w_sh", "w_ho"}
+UNBOUNDED |= {"bias_h", "bias_o", "projection_bias"}
+for gate in ("input", "forget", "cell", "output"):
+    UNBOUNDED |= {f"input_to_{gate}_weights", f"{gate}_gate_bias", f"{gate}_bias"}
 every_case = pytest.mark.parametrize("name", CASES)
 
 
@@ -45,7 +49,7 @@ def with_first(array, value):
 
 
 @every_case
-@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 1e9])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 1e39])
 def test_bad_value(name, value):
     for key, array in CASES[name].inputs.items():
         with pytest.raises(tidegate.InputError, match=rf"^{key}\b.*expected"):
@@ -54,9 +58,16 @@ def test_bad_value(name, value):
 
 @every_case
 def test_value_just_past_float16(name):
+    """Weights on the input, and biases, may be that large. Nothing else may."""
     for key, array in CASES[name].inputs.items():
-        with pytest.raises(tidegate.InputError, match=rf"^{key}\b.*65520"):
-            run(name, **{key: with_first(array, 65520)})
+        change = {key: with_first(array, 65520)}
+        unused = key in ("wci", "wcf", "wco") and not CASES[name].attrs.get("use_peephole")
+        if key in UNBOUNDED or unused:
+            expected = run(name, **change, device=Float64Device())
+            golden.assert_close(run(name, **change)[-1], expected[-1])
+        else:
+            with pytest.raises(tidegate.InputError, match=rf"^{key}\b.*65520"):
+                run(name, **change)
 
 
 @every_case

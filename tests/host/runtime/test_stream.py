@@ -160,19 +160,19 @@ def test_a_bad_state_is_named_and_leaves_the_old_one(model_tiny, state, message)
 
 
 def test_an_input_is_held_to_the_limit_of_its_layer(device):
-    layer = Dense("y", ["x"], w=np.full((1, 32), 1024.0), activation="tanh")
-    program = device.load(Network({"x": 32}, [layer], ["y"]))
-    for sign in (1, -1):  # 32 × 1024 × 256 is the whole range of a sum
-        assert program.run({"x": np.full((1, 1, 32), sign * 255.875)})["y"] == sign
+    layer = Dense("y", ["x"], w=np.full((1, 512), 64.0), activation="tanh")
+    program = device.load(Network({"x": 512}, [layer], ["y"]))
+    for sign in (1, -1):  # 512 × 64 × 256 is the whole range of a sum
+        assert program.run({"x": np.full((1, 1, 512), sign * 255.875)})["y"] == sign
     with pytest.raises(InputError, match=r"x\[0, 0, 0\] is 256; expected .*255.875"):
-        program.run({"x": np.full((1, 1, 32), 256)})
+        program.run({"x": np.full((1, 1, 512), 256)})
 
 
 @pytest.mark.parametrize(
     ("gain", "message"),
     [
         (1, "layer 'y', step 4, stream 17: a value"),
-        (6e4, "layer 'z', step 3, stream 17: an operand"),
+        (250, "layer 'z', step 3, stream 17: an operand"),
     ],
 )
 def test_a_fault_says_where_and_the_stream_says_it_is_lost(device, gain, message):
@@ -180,7 +180,7 @@ def test_a_fault_says_where_and_the_stream_says_it_is_lost(device, gain, message
     head = Dense("z", ["y"], w=np.full((1, 9), gain), activation="tanh")
     stream = device.load(Network({"x": 9}, [growing, head], ["z"])).stream()
     x = np.zeros((5 if gain == 1 else 4, 18, 9))
-    x[2, 17, 8] = 5
+    x[2, 17, 8] = 50
     with pytest.raises(RangeError, match=message):
         stream.push({"x": x})
     for use in (lambda: stream.push({"x": 0 * x}), lambda: stream.state, lambda: stream.reset([0])):

@@ -1,0 +1,80 @@
+"""The dense layers that no centring can serve, because the constants leave their units in doubt."""
+
+from collections.abc import Collection, Mapping
+
+from tidegate_hdl.errors import UnsupportedError
+
+from ...network import Layer, Network
+from ..validate import check_range, validate
+from . import roles
+from .adjust import Adjusted, adjust
+from .coding import Coding, largest
+from .inputs import HUGE_WEIGHT, TINY_WEIGHT, column_sizes, input_codings, is_large, is_tiny
+
+_PASSES_ON = "its results are in their own units, which a later layer takes out"
+_IN_DOUBT = "it reads or gives values in their own units, and its constants do not show which"
+
+
+def host_layers(network: Network) -> dict[str, str]:
+    """The dense layers to run on the host, in their order, each with the reason.
+
+    Each comes before every layer that stays on the device, or after every one.
+    """
+    adjusted = Adjusted(validate(network))
+    adjusted.rescale_body()  # so that the cells' weights are of their usual size
+    network, body = adjusted.network, roles.body(network)
+    readers = [layer for layer in network.layers if layer.name in body]
+    codings = input_codings(readers, roles.leading(network), network.widths)
+
+    first = roles.upstream(readers, [each.name for each in readers if _passes_on(each, codings)])
+    known = {source for each in readers if each.name not in first for source in each.inputs}
+    known -= {name for name, coding in codings.items() if coding.split}
+    last = _in_doubt(network, {*network.inputs, *first} - known, codings)
+    reasons = dict.fromkeys(first, _PASSES_ON) | dict.fromkeys(last, _IN_DOUBT)
+    return {layer.name: reasons[layer.name] for layer in network.layers if layer.name in reasons}
+
+
+def self_contained(network: Network) -> Network:
+    """The network for a device that has no host to help it, or an error if it needs one."""
+    adjusted = adjust(network)
+    needs = [f"{name!r} belongs on a host: {why}" for name, why in host_layers(network).items()]
+    edges = adjusted.inputs.keys() | adjusted.outputs.keys()
+    if edges and not adjusted.for_range:
+        needs += [f"for {name!r}, {note}" for name, note in adjusted.notes]
+    if needs:
+        raise UnsupportedError(
+            f"this network's values are in their own units, which takes a host's help "
+            f"({'; '.join(needs)}). Normalise its inputs and outputs, and convert them in firmware"
+        )
+    if not edges:
+        return adjusted.network
+    check_range(adjusted.original)
+    return adjusted.original
+
+
+def _passes_on(layer: Layer, codings: Mapping[str, Coding]) -> bool:
+    """Whether a leading layer's results need more digits or range than the device hands on."""
+    if (coding := codings.get(layer.name)) is None:
+        return False
+    # A unit that is neither fed nor read is dead, and says nothing about units.
+    large = (coding.scale > 1) & (largest(layer.w, 1) >= TINY_WEIGHT)
+    return coding.adds_digits or bool(large.any())
+
+
+def _in_doubt(network: Network, unknown: set[str], coded: Collection[str]) -> set[str]:
+    """The part of the head that depends on vectors which the device does not get centred.
+
+    A large bias there may cancel an offset in such a vector, or be one in the output.
+    """
+    body = roles.body(network)
+    head = [layer for layer in network.layers if layer.name not in body]
+    doubtful = roles.downstream(head, unknown)
+    head = [layer for layer in head if layer.name in doubtful]
+    sizes = column_sizes(head, network.widths)
+    if (
+        any(is_large(layer.total_bias) for layer in head)
+        or any(size.max() > HUGE_WEIGHT for size in sizes.values())
+        or any(name in coded or is_tiny(sizes[name]).any() for name in unknown & sizes.keys())
+    ):
+        return {layer.name for layer in head}
+    return set()
