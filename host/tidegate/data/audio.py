@@ -2,7 +2,7 @@
 
 import io
 import re
-from functools import partial
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from tidegate_hdl.errors import InputError
 _UNRECOGNISED = 1  # libsndfile's error code
 _BLOCK_SAMPLES = 1 << 20
 _UNKNOWN_FRAMES = 1 << 62
+_MP3_LENGTH_TAG = re.compile(b"\0{9}(Xing|Info)")  # without one, the length is an estimate
 
 
 class Audio(NamedTuple):
@@ -28,18 +29,27 @@ class _Decoder(soundfile.SoundFile):
         return False
 
 
+class _Source(io.BytesIO):
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        """An exception here, inside libsndfile's callback, would be printed and ignored."""
+        with suppress(ValueError, OverflowError):
+            super().seek(offset, whence)
+        return self.tell()
+
+
 def read_audio(content: bytes) -> Audio | None:
     """None if it is not audio at all."""
+    source = _Source(_with_length(content))
     try:
-        with _Decoder(io.BytesIO(_with_open_length(content))) as decoder:
-            # To the end, and not to the length in the header, which may be unknown or false.
-            read = partial(decoder.read, _BLOCK_SAMPLES // decoder.channels, "float32", True)
-            blocks = [read()]
-            while len(blocks[-1]):
-                blocks.append(read())
-            audio = Audio(np.concatenate(blocks), decoder.samplerate)
+        with _Decoder(source) as decoder:
+            audio = Audio(_decode(decoder), decoder.samplerate)
             if _is_cut(decoder, content, len(audio.samples)):
                 raise InputError(f"truncated: it breaks off after {len(audio.samples):,} samples")
+            if _stops_short(decoder, content, source.tell()):
+                raise InputError(
+                    f"only the first {len(audio.samples):,} samples of this {decoder.format} can "
+                    "be decoded, as it is joined or does not state its length; convert it to WAV"
+                )
     except soundfile.LibsndfileError as error:
         if error.code == _UNRECOGNISED:
             return None
@@ -47,8 +57,22 @@ def read_audio(content: bytes) -> Audio | None:
     return audio
 
 
-def _with_open_length(content: bytes) -> bytes:
+def _decode(decoder: _Decoder) -> NDArray[np.float32]:
+    """In blocks, since the length in the header may be unknown, or more than the file holds."""
+    blocks, left = [], decoder.frames
+    while True:
+        block = decoder.read(min(left, _BLOCK_SAMPLES // decoder.channels), "float32", True)
+        blocks.append(block)
+        left -= len(block)
+        if not (len(block) and left):
+            return np.concatenate(blocks)
+
+
+def _with_length(content: bytes) -> bytes:
     """A recorder that cannot go back may leave a WAV's length at 0, which libsndfile believes."""
+    if content.startswith(b"RF64") and not any(content[20:36]):
+        size = len(content) - content.find(b"data") - 8
+        return content[:28] + size.to_bytes(8, "little") + content[36:]
     empty = b"data\0\0\0\0"
     is_finished = int.from_bytes(content[4:8], "little") + 8 == len(content)
     if content.startswith(b"RIFF") and not is_finished and empty in content[:4096]:
@@ -62,8 +86,8 @@ def _is_cut(decoder: _Decoder, content: bytes, frames: int) -> bool:
     match decoder.format:
         case "OGG":
             return not _ends_with_last_page(content)
-        case "MP3":  # without one of these tags, its length is only an estimate
-            return frames < decoder.frames and bool(re.search(b"\0{9}(Xing|Info)", content))
+        case "MP3":
+            return frames < decoder.frames and bool(_MP3_LENGTH_TAG.search(content))
         case "FLAC":
             return frames < decoder.frames < _UNKNOWN_FRAMES
         case "NIST":
@@ -83,6 +107,14 @@ def _is_cut(decoder: _Decoder, content: bytes, frames: int) -> bool:
         chunk = "RIFF|RIFX|riff|Riff size|FORM"
     sizes = re.search(rf"(?:{chunk}) *:? (\d+) \(?should be (\d+)", log)
     return bool(sizes and int(sizes[1]) > int(sizes[2]) and not _is_placeholder(int(sizes[1])))
+
+
+def _stops_short(decoder: _Decoder, content: bytes, position: int) -> bool:
+    """libsndfile reads only the first of joined streams, and an MP3 to the length it expects."""
+    if decoder.format == "OGG":
+        return content.count(b"OggS\0\2") > 1
+    rest = content[position:]
+    return decoder.format == "MP3" and len(rest) > 512 and not rest.startswith((b"APE", b"LYR"))
 
 
 def _states_more(pattern: str, text: str, frames: int) -> bool:

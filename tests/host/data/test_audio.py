@@ -79,6 +79,17 @@ def test_a_streamed_wav_is_ordinary(riff, data):
     np.testing.assert_array_equal(streamed.samples, read_audio(encoded()).samples)
 
 
+def test_a_streamed_rf64_is_ordinary():
+    content = encoded("RF64")
+    assert len(read_audio(content[:20] + bytes(24) + content[44:]).samples) == len(TONE)
+
+
+@pytest.mark.parametrize("container", ["OGG", "MP3"])
+def test_joined_files_are_not_read_in_part(container):
+    with pytest.raises(InputError, match="convert it to WAV"):
+        read_audio(encoded(container) * 2)
+
+
 def test_a_streamed_flac_is_ordinary():
     content = bytearray(encoded("FLAC"))
     content[22:26] = bytes(4)  # the count of samples
