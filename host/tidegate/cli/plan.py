@@ -62,11 +62,12 @@ def say_placement(graph: "Graph") -> None:
 def _say_reasons(graph: "Graph") -> None:
     from tidegate.runtime.description import HostStep
 
-    reasons = [
-        f"{step.name} is on the host: {step.reason}"
-        for step in graph.steps
-        if isinstance(step, HostStep) and step.reason
-    ]
+    reasons = []
+    for step in graph.steps:
+        if not isinstance(step, HostStep):
+            reasons += [f"{name}: {note}" for name, note in step.adjusted.notes]
+        elif step.reason:
+            reasons.append(f"{step.name}: on the host, {step.reason}")
     for line in [""] * bool(reasons) + reasons:
         say(line)
 
