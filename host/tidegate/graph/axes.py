@@ -1,21 +1,15 @@
 """Following one axis of an input through the model, to learn whether its indices are kept apart."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from tidegate.graph.flow import Flow
-from tidegate.graph.node import RECURRENT, RESHAPES, Node
-from tidegate.graph.recurrent import INITIAL, LENGTHS, lengths_of, time_axis
-from tidegate.graph.shapes import keeps_all, keeps_last
+from tidegate.graph.node import Node, Tensor, origins
+from tidegate.graph.operators import ELEMENTWISE, WINDOWED, end_of
+from tidegate.graph.recurrent import Recurrence
+from tidegate.graph.shapes import keeps_all, sizes_in
 from tidegate.graph.sizes import Shape, Size, product, quotient, symbols
 
-ELEMENTWISE = frozenset(
-    """Abs Acos Acosh Add And Asin Asinh Atan Atanh Cast CastLike Ceil Celu Clip Cos Cosh Div
-    Dropout Elu Equal Erf Exp Floor Gelu Greater GreaterOrEqual HardSigmoid HardSwish Identity IsInf
-    IsNaN LeakyRelu Less LessOrEqual Log Max Mean Merge Min Mish Mod Mul Neg Not Or Pow PRelu
-    Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum Swish Tan
-    Tanh ThresholdedRelu Where Xor""".split()  # noqa: SIM905
-)
-WINDOWED = {"Conv", "ConvTranspose", "MaxPool", "AveragePool", "LpPool"}
 ALONG_ONE_AXIS = {"Concat": 0, "Split": 0, "LpNormalization": -1, "TopK": -1}  # and its default
 PER_ITEM = {"InstanceNormalization", "GroupNormalization", "GlobalAveragePool", "GlobalMaxPool"}
 
@@ -31,188 +25,207 @@ class Place(NamedTuple):
 class Trace:
     """Where the axis is in each tensor that has it, and the first node to mix its indices.
 
-    Whatever is not known to keep them apart counts as mixing them.
+    Whatever is not known to keep them apart counts as mixing them. A recurrence does not count,
+    whether its steps run ``along`` the axis or ``across`` it.
     """
 
-    def __init__(self, flow: Flow, starts: dict[str, int]) -> None:
-        self.flow = flow
-        self.places = {name: Place(axis) for name, axis in starts.items()}
+    def __init__(self, flow: Flow, starts: Mapping[Tensor, int]) -> None:
+        self.places = {tensor: Place(axis) for tensor, axis in starts.items()}
+        self.along: set[Recurrence] = set()
+        self.across: set[Recurrence] = set()
+        self.counts: set[Tensor] = set()  # tensors that depend on how many indices there are
         self.mixer: Node | None = None
-        self._symbols = {
-            s for name, axis in starts.items() for s in symbols(self._shape(name)[axis])
-        }
-        self._latest: set[str] = set()  # tensors that depend on the last index alone
-        self._counts: set[str] = set()  # tensors that depend on how many indices there are
-        for node in flow.nodes:
+        self._opset = flow.opsets[""]
+        self._symbols = {s for tensor, axis in starts.items() for s in symbols(_dims(tensor)[axis])}
+        self._latest: set[Tensor] = set()  # tensors that depend on the last index alone
+        for node in flow:
             if not self._visit(node):
                 self.mixer = self.mixer or node
 
-    def axis_of(self, name: str) -> int | None:
-        place = self.places.get(name)
+    def axis_of(self, tensor: Tensor) -> int | None:
+        place = self.places.get(tensor)
         return place.axis if place and place.outer == place.inner == 1 else None
-
-    def counts(self, name: str) -> bool:
-        return name in self._counts
-
-    def _shape(self, name: str) -> Shape:
-        return self.flow.shape(name) or ()
 
     def _visit(self, node: Node) -> bool:
         """Record the node's outputs. False if it mixes."""
-        carriers = [name for name in node.reads if name in self.places]
-        counting = [name for name in node.reads if name in self._counts]
-        latest = not self._latest.isdisjoint(node.reads)
-        if node.op in RECURRENT:
-            return self._recurrent(node)
-        result = self.flow.facts[node.writes[0]]
-        if result.sizes is not None or node.op in ("Shape", "Size"):
+        if isinstance(node, Recurrence):
+            return self._recurrence(node)
+        reads = node.reads
+        carriers = [tensor for tensor in reads if tensor in self.places]
+        counting = [tensor for tensor in reads if tensor in self.counts]
+        latest = not self._latest.isdisjoint(reads)
+        result = node.writes[0]
+        if result.sizes is not None or node.op_type in ("Shape", "Size"):
             if result.sizes is None or any(self._is_counted(n) for n in result.sizes.flat):
-                self._counts.update(node.writes if carriers or counting else ())
+                self.counts.update(node.writes if carriers or counting else ())
             return True
         if not carriers:
             if latest:
                 self._latest.update(node.writes)
             return not counting or self._spread(node)
-        if self._takes_last(node) and carriers == node.inputs[:1]:
+        if carriers == [node.input(0)] and self._takes_last(node):
             self._latest.update(node.writes)
             return True
 
-        places = {
-            self._through(node, index) for index, n in enumerate(node.inputs) if n in carriers
-        }
+        varying = [tensor for tensor in carriers if tensor.fill is None] or carriers
+        places = {self._through(node, i) for i, each in enumerate(node.inputs) if each in varying}
         place = places.pop() if len(places) == 1 else None
-        if place is None or any(place.axis >= len(self._shape(name)) for name in node.writes):
+        if place is None or any(place.axis >= tensor.rank for tensor in node.writes):
             return False
+        if _dims(result)[place.axis] == 1 != _dims(varying[0])[self.places[varying[0]].axis]:
+            return False  # one index is left, and that is no longer the axis
         self.places |= dict.fromkeys(node.writes, place)
         if place.outer == place.inner == 1:
-            self._symbols.update(symbols(self._shape(node.writes[0])[place.axis]))
-        shaped = node.op in ("Reshape", "Expand") and counting == node.inputs[1:]
+            self._symbols.update(symbols(_dims(result)[place.axis]))
+        shaped = node.op_type in ("Reshape", "Expand") and counting == node.operands[1:]
         return (shaped or not counting) and not latest and self._is_local(node, place)
 
     def _is_counted(self, size: Size) -> bool:
         return not self._symbols.isdisjoint(symbols(size))
 
-    def _recurrent(self, node: Node) -> bool:
-        axis, time = self.axis_of(node.inputs[0]), time_axis(node)
-        y, finals = node.output(0), [name for name in node.outputs[1:] if name]
-        if axis == time:
-            self.places[y] = Place(time)
+    def _recurrence(self, node: Recurrence) -> bool:
+        place, finals = self.places.get(node.x), node.final.values()
+        steps = [tensor for tensor in (node.mask, node.cont) if tensor]
+        streams = [*node.initial.values(), *filter(None, [node.lengths])]
+        if not self._latest.isdisjoint(node.reads) or not self.counts.isdisjoint(streams):
+            is_plain = False
+        else:
+            is_plain = self.places.keys().isdisjoint(node.weights)
+        if place == Place(0):
+            self.along.add(node)
             self._latest.update(finals)
-        elif axis == 1 - time:
-            self.places |= {y: Place(0 if time else 2)} | dict.fromkeys(finals, Place(axis))
-        self.places.pop("", None)
-        states = [node.input(index) for index in INITIAL]
-        others = [*states, node.input(LENGTHS) if lengths_of(self.flow, node) else ""]
-        return axis == time and not any(
-            name in known for name in others for known in (self.places, self._latest, self._counts)
-        )
+            is_plain = is_plain and self.places.keys().isdisjoint(streams)
+        elif place and place.axis == 1:
+            self.across.add(node)
+            self.places |= dict.fromkeys(finals, place._replace(axis=0))
+            is_plain = is_plain and all(self._follows(t, place._replace(axis=0)) for t in streams)
+        else:
+            return False
+        self.places[node.y] = place
+        return is_plain and all(self._follows(tensor, place) for tensor in steps)
+
+    def _follows(self, tensor: Tensor, place: Place) -> bool:
+        """Whether a recurrence's operand has the axis at ``place``, or can do without it."""
+        if tensor in self.places:
+            return self.places[tensor] == place
+        return _is_flat(tensor, place.axis - tensor.rank)
 
     def _spread(self, node: Node) -> bool:
         """A node that uses the count alone: harmless only if it repeats something that often."""
-        name = node.writes[0]
-        if self.flow.facts[name].fill is not None and node.op != "Cast":
-            fill = self.flow.facts[name].fill
-            if not isinstance(fill, int | float):
-                self._counts.add(name)
+        result = node.writes[0]
+        if result.fill is not None and node.op_type != "Cast":
+            if not isinstance(result.fill, int | float):
+                self.counts.add(result)
                 return True
-        elif node.op != "Expand" or node.inputs[0] in self._counts:
-            self._counts.update(node.writes)
-            return node.op == "Cast"
-        shape = self._shape(name)
-        axes = [axis for axis, size in enumerate(shape) if self._is_counted(size)]
-        if len(axes) == 1 and (
-            node.op != "Expand" or self._is_flat(node.inputs[0], axes[0] - len(shape))
-        ):
-            self.places[name] = Place(axes[0])
+        elif node.op_type not in ("Expand", "Tile") or node.x in self.counts:
+            self.counts.update(node.writes)
+            return node.op_type == "Cast"
+        axes = [axis for axis, size in enumerate(_dims(result)) if self._is_counted(size)]
+        if len(axes) == 1 and (result.fill is not None or _is_flat(node.x, axes[0] - result.rank)):
+            self.places[result] = Place(axes[0])
             return True
         return False
 
     def _takes_last(self, node: Node) -> bool:
-        axis = self.axis_of(node.input(0))
-        if axis is None:
+        """Whether it takes the step made last, which is the first of a layer that runs backward."""
+        if (end := end_of(node)) is None or end[0] != self.axis_of(node.x):
             return False
-        shape = self._shape(node.inputs[0])
-        last = [-1, shape[axis] - 1] if isinstance(shape[axis], int) else [-1]  # type: ignore[operator]
-        if node.op == "Gather" and node.attributes.get("axis", 0) % len(shape) == axis:
-            return self.flow.facts[node.inputs[1]].fill in last
-        span = (self.flow.slices(node) or {}).get(axis) if node.op == "Slice" else None
-        return span is not None and keeps_last(span)
+        makers = (tensor.maker for tensor in origins(node.x))
+        return end[1] == -1 or all(isinstance(each, Recurrence) and each.reverse for each in makers)
 
     def _through(self, node: Node, index: int) -> Place | None:
         """Where the axis of input ``index`` lands in the outputs."""
-        place, get = self.places[node.inputs[index]], node.attributes.get
-        before, after = self._shape(node.inputs[index]), self._shape(node.writes[0])
+        op, get, tensor = node.op_type, node.get, node.operand(index)
+        place, before, after = self.places[tensor], _dims(tensor), _dims(node.writes[0])
         axis, rank = place.axis, len(before)
 
         def among(axes: list[int] | None) -> bool:
             return axes is None or axis in [a % rank for a in axes]
 
         landed: int | None = None
-        if node.op in ELEMENTWISE or (node.op == "Expand" and index == 0):
+        if op in ELEMENTWISE or (op in ("Expand", "Tile") and index == 0):
             landed = axis + len(after) - rank
-        elif node.op == "Gather" and index == 1:
-            landed = axis + get("axis", 0) % max(1, len(self._shape(node.inputs[0])))
-        elif index > 0 and node.op != "Concat":
+        elif op == "Gather" and index == 1:
+            landed = axis + get("axis", 0) % max(1, node.x.rank)
+        elif op == "BatchNormalization":  # the others have an entry for each index of axis 1
+            landed = 1 if index else axis
+        elif op == "MatMul" and min(rank, node.operand(1).rank) > 2:
+            landed = axis + len(after) - rank if axis < rank - 2 else None
+        elif op.startswith("Skip") and op.endswith("LayerNormalization"):
+            landed = axis if axis < rank - 1 == len(after) - 1 else None
+        elif index > 0 and op != "Concat":
             return None
-        elif node.op in RESHAPES:
+        elif node.reshapes:
             return _reshaped(place, before, after)
-        elif node.op == "Transpose":
+        elif op == "Transpose":
             landed = list(get("perm") or range(rank)[::-1]).index(axis)
-        elif node.op in ("MatMul", "Gemm"):
-            plain = len(self._shape(node.inputs[1])) in (1, 2) and not get("transA")
+        elif op in ("MatMul", "Gemm"):
+            plain = node.operand(1).rank in (1, 2) and not get("transA")
             landed = axis if plain and axis < rank - 1 else None
-        elif node.op == "Gather":
+        elif op == "Gather":
             along = get("axis", 0) % rank
             landed = None if axis == along else axis + (axis > along) * (len(after) - rank)
-        elif node.op.startswith(("Reduce", "Arg")):
-            axes = self.flow.argument(node, 1, "axes") if node.op[0] == "R" else [get("axis", 0)]
+        elif op.startswith(("Reduce", "Arg")):
+            axes = node.argument(1, "axes") if op[0] == "R" else [get("axis", 0)]
             if axes and not among(axes):
                 landed = axis - (0 if get("keepdims", 1) else sum(a % rank < axis for a in axes))
-        elif node.op in ALONG_ONE_AXIS:
-            landed = None if among([get("axis", ALONG_ONE_AXIS[node.op])]) else axis
-        elif node.op in ("Softmax", "LogSoftmax", "Hardmax"):
-            if self.flow.opsets[""] >= 13:
+        elif op in ALONG_ONE_AXIS:
+            landed = None if among([get("axis", ALONG_ONE_AXIS[op])]) else axis
+        elif op == "CumSum":
+            landed = None if among(node.argument(1, "")) else axis
+        elif op in ("Softmax", "LogSoftmax", "Hardmax"):
+            if self._opset >= 13:
                 landed = None if among([get("axis", -1)]) else axis
             else:
                 landed = axis if axis < get("axis", 1) % rank else None
-        elif node.op in ("LayerNormalization", "RMSNormalization"):
+        elif op.endswith(("LayerNormalization", "RMSNormalization")):
             landed = axis if axis < get("axis", -1) % rank else None
-        elif node.op in WINDOWED or node.op == "BatchNormalization":
+        elif op in WINDOWED:
             landed = axis if axis != 1 else None
-        elif node.op in PER_ITEM:
-            landed = axis if axis == 0 else None
-        elif node.op in ("Slice", "Pad"):
+        elif op in PER_ITEM:
+            landed = axis if axis == 0 or (axis == 1 and op != "GroupNormalization") else None
+        elif op in ("Slice", "Pad"):
             landed = axis
         return None if landed is None or landed < 0 else place._replace(axis=landed)
 
     def _is_local(self, node: Node, place: Place) -> bool:
         """Whether a node that keeps the axis treats each of its indices alike, and alone."""
-        axis, get = place.axis, node.attributes.get
-        shape = self._shape(node.writes[0])
-        if node.op in ELEMENTWISE or node.op in ("Concat", "Gemm"):
-            operands = node.inputs[2:] if node.op == "Gemm" else node.inputs
-            plain = [name for name in operands if name and name not in self.places]
-            return all(self._is_flat(name, axis - len(shape)) for name in plain)
-        if node.op == "Slice":
-            spans = self.flow.slices(node)
-            size = self._shape(node.inputs[0])[axis]
+        op, get, axis, rank = node.op_type, node.get, place.axis, node.writes[0].rank
+        plain = [tensor for tensor in node.operands if tensor not in self.places]
+        if op in ELEMENTWISE or op in ("Concat", "MatMul") or "LayerNorm" in op:
+            weights = op == "MatMul" and axis >= rank - 2
+            return weights or all(_is_flat(tensor, axis - rank) for tensor in plain)
+        if op == "Gemm":
+            return all(_is_flat(tensor, axis - rank) for tensor in node.operands[2:])
+        if op in ("BatchNormalization", "InstanceNormalization") and axis == 1:
+            return all(_is_flat(tensor, -1) for tensor in plain) and not get("training_mode")
+        if op == "Slice":
+            spans, size = node.slices(), _dims(node.x)[axis]
             return spans is not None and (axis not in spans or keeps_all(spans[axis], size))
-        if node.op == "Pad":
-            pads = None if node.input(3) else self.flow.argument(node, 1, "pads")
-            return pads is not None and not any(pads[axis :: len(shape)])
-        if node.op in WINDOWED and axis > 0:
-            kernel = get("kernel_shape") or self._shape(node.inputs[1])[2:]
+        if op == "Tile":
+            return (repeats := sizes_in(node.operand(1))) is not None and repeats[axis] == 1
+        if op == "Pad":
+            pads = None if node.input(3) else node.argument(1, "pads")
+            return pads is not None and not any(pads[axis::rank])
+        if op in WINDOWED and axis > 0:
+            kernel = get("kernel_shape") or _dims(node.operand(1))[2:]
             steps = [*kernel[axis - 2 : axis - 1], *get("strides", [])[axis - 2 : axis - 1]]
-            pads = get("pads", [])[axis - 2 :: len(shape) - 2]
+            pads = get("pads", [])[axis - 2 :: rank - 2]
             return bool(kernel) and all(n == 1 for n in steps) and not any(pads)
         return not get("training_mode")
 
-    def _is_flat(self, name: str, axis: int) -> bool:
-        """Whether a tensor is the same all along ``axis``, which is counted from the end."""
-        facts = self.flow.facts[name]
-        if facts.fill is not None:
-            return True
-        return facts.shape is not None and (len(facts.shape) < -axis or facts.shape[axis] == 1)
+
+def _dims(tensor: Tensor) -> Shape:
+    return tensor.dims or ()
+
+
+def _is_flat(tensor: Tensor, axis: int) -> bool:
+    """Whether a tensor is the same all along ``axis``, which is counted from the end."""
+    if tensor.fill is not None:
+        return True
+    if (node := tensor.maker) and node.op_type == "Expand" and _is_flat(node.x, axis):
+        return True
+    return tensor.dims is not None and (tensor.rank < -axis or tensor.dims[axis] == 1)
 
 
 def _reshaped(place: Place, before: Shape, after: Shape) -> Place | None:

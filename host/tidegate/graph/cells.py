@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tidegate.graph.node import Node
+from tidegate.graph.node import Node, Tensor
 from tidegate.graph.rows import Affine, RowReader, Rows
 from tidegate.network import Activation, HardSigmoid
 
@@ -24,12 +24,12 @@ class Cell:
     activations: list[Activation]
     h: Rows | None = None  # only a GRU's equations say which operand this is
     c: Rows | None = None
-    new_c: str = ""
+    new_c: Tensor | None = None
     after_reset: Affine | None = None  # what a GRU's reset gate multiplies, if not h itself
 
     @property
-    def new_h(self) -> str:
-        return self.node.outputs[0]
+    def new_h(self) -> Tensor:
+        return self.node.y
 
     @property
     def width(self) -> int:
@@ -41,15 +41,15 @@ class Cell:
 
 
 def gated_cell(reader: RowReader, node: Node) -> Cell | None:
-    if node.op in ("Mul", "Add") and (rows := reader.whole(node.outputs[0])):
-        cells = (_lstms if node.op == "Mul" else _grus)(reader, node, rows)
+    if node.op_type in ("Mul", "Add") and (rows := reader.whole(node.y)):
+        cells = (_lstms if node.op_type == "Mul" else _grus)(reader, node, rows)
         return next((cell for cell in cells if _is_supported(cell)), None)
     return None
 
 
 def plain_cell(reader: RowReader, node: Node) -> Cell | None:
     """An activation of an affine sum. Only its surroundings can show that it recurs."""
-    if (rows := reader.whole(node.outputs[0])) and (unit := reader.unit(rows)):
+    if (rows := reader.whole(node.y)) and (unit := reader.unit(rows)):
         cell = Cell("RNN", node, [unit[1]], [unit[0]])
         return cell if _is_supported(cell) else None
     return None

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidegate.graph.cells import Cell
+from tidegate.graph.node import Tensor, origins
 from tidegate.graph.rows import Affine, RowReader, Rows
 
 _STATE_NAME = re.compile(r"hid|state|(^|[^a-z])h[xnt]?([^a-z]|$)", re.IGNORECASE)
@@ -43,7 +44,7 @@ def find_chains(reader: RowReader, cells: list[Cell], join: bool) -> list[Chain]
                 chain = ends.pop(h)
                 break
         else:
-            chain = _start(reader, cell, candidates, ends)
+            chain = _start(cell, candidates, ends)
             chains.append(chain)
         ends[reader.whole(cell.new_h)] = chain
     return chains
@@ -71,7 +72,7 @@ def _extend(reader: RowReader, chain: Chain, cell: Cell, h: Rows) -> bool:
     kinds = [(c.op, c.activations, c.after_reset is None, c.node.when) for c in (last, cell)]
     if kinds[0] != kinds[1] or cell.operands == [h]:
         return False
-    if cell.c is not None and cell.c != reader.whole(last.new_c):
+    if cell.c is not None and cell.c != (last.new_c and reader.whole(last.new_c)):
         return False
     weights, inputs = weights_of(cell, h)
     if [r.width for r in inputs] != [r.width for r in chain.inputs[0]]:
@@ -93,25 +94,29 @@ def _extend(reader: RowReader, chain: Chain, cell: Cell, h: Rows) -> bool:
     return True
 
 
-def _start(reader: RowReader, cell: Cell, candidates: list[Rows], ends: dict) -> Chain:
+def are_inputs(tensors: set[Tensor]) -> bool:
+    return all(tensor.is_graph_input() for tensor in tensors)
+
+
+def _start(cell: Cell, candidates: list[Rows], ends: dict) -> Chain:
     """Any choice of h computes the same step. The right one matters for carrying it on."""
-    flow, doubt = reader.flow, None
+    doubt = None
     if cell.h is None:
         if len(cell.operands) == 1:
             candidates = []
-        c_origins = flow.origins(cell.c.tensor) if cell.c else set()
-        c_is_given = cell.c is None or c_origins <= set(flow.inputs)
+        c_origins = origins(cell.c.tensor) if cell.c else set()
+        c_is_given = cell.c is None or are_inputs(c_origins)
         clues = (
             lambda rows: rows in ends and ends[rows].cells[-1].new_c in c_origins,
-            lambda rows: c_is_given and flow.origins(rows.tensor) <= set(flow.inputs),
-            lambda rows: flow.origins(rows.tensor) == c_origins,
-            lambda rows: any(map(_STATE_NAME.search, flow.origins(rows.tensor))),
+            lambda rows: c_is_given and are_inputs(origins(rows.tensor)),
+            lambda rows: origins(rows.tensor) == c_origins,
+            lambda rows: any(_STATE_NAME.search(each.name) for each in origins(rows.tensor)),
         )
         for clue in clues:
             candidates = [rows for rows in candidates if clue(rows)] or candidates
     if len(candidates) > 1:
-        names = " and ".join(repr(min(flow.origins(rows.tensor))) for rows in candidates)
-        doubt = f"nothing shows which of {names} is a cell's state (export it with the name 'h')"
+        names = " and ".join(repr(min(t.name for t in origins(rows.tensor))) for rows in candidates)
+        doubt = f"nothing shows which of {names} is a cell's state"
     h = candidates[-1] if candidates else None
     weights, inputs = weights_of(cell, h)
     if not weights.R.any():

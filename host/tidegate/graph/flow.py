@@ -1,119 +1,100 @@
-"""A model's nodes in order, with what is known of each tensor before the model runs."""
+"""A model's nodes in order. Each is added with its results' shapes, or replaced by their values."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import count
+from typing import Any, cast
 
 import numpy as np
-import onnx
-from numpy.typing import DTypeLike, NDArray
+import onnx_ir as ir
+from numpy.typing import ArrayLike, DTypeLike
+from onnx_ir.passes.common import RemoveUnusedNodesPass
 
-from tidegate.graph.node import Node
-from tidegate.graph.sizes import Shape, Size
-
-
-@dataclass
-class Facts:
-    """``type`` has no shape. A tensor of lengths, some of them open, has its ``sizes``, and one
-    that holds a single value throughout has its ``fill``."""
-
-    type: onnx.TypeProto
-    shape: Shape | None = None
-    constant: NDArray | None = None
-    sizes: NDArray | None = None
-    fill: float | Size | None = None
-
-    @classmethod
-    def of(cls, array: NDArray) -> "Facts":
-        element = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
-        uniform = array.size and array.dtype.kind in "biuf" and (array == array.flat[0]).all()
-        fill = array.flat[0].item() if uniform else None
-        return cls(
-            onnx.helper.make_tensor_type_proto(element, None), array.shape, array, None, fill
-        )
-
-    @property
-    def dtype(self) -> np.dtype:
-        return onnx.helper.tensor_dtype_to_np_dtype(self.type.tensor_type.elem_type)
+from tidegate.graph.inference import Inference
+from tidegate.graph.node import Node, Tensor
+from tidegate.graph.session import IR_VERSION
 
 
 class Flow:
     def __init__(self, opsets: Mapping[str, int]) -> None:
         self.opsets = opsets
-        self.inputs: list[str] = []
-        self.outputs: dict[str, str] = {}  # the model's name for each output → its tensor
-        self.nodes: list[Node] = []
-        self.facts: dict[str, Facts] = {}
-        self.producer: dict[str, Node] = {}
-        self.doubts: list[str] = []  # reasons not to carry state from call to call
-        self.folded_bytes = 0
-        self._names = count()
+        self.graph = ir.Graph([], [], nodes=[])
+        self.output_names: list[str] = []  # the model's own, which its tensors need not have
+        self.tensors: dict[str, Tensor] = {}
+        self._inference = Inference(opsets)
+        self._numbers = count()
+        self._when: Tensor | None = None
+        self._before: Node | None = None
 
-    def new_name(self, stem: str) -> str:
-        while (name := f"{stem}#{next(self._names)}") in self.facts:
-            pass
-        return name
+    def __iter__(self) -> Iterator[Node]:
+        return cast(Iterator[Node], iter(self.graph))
 
-    def new_constant(self, value: object, dtype: DTypeLike | None = np.int64) -> str:
-        name = self.new_name("constant")
-        self.facts[name] = Facts.of(np.asarray(value, dtype))
-        return name
+    @property
+    def inputs(self) -> list[Tensor]:
+        return cast(list[Tensor], list(self.graph.inputs))
 
-    def append(self, node: Node) -> None:
-        self.nodes.append(node)
-        self.producer.update(dict.fromkeys(node.writes, node))
+    @property
+    def outputs(self) -> dict[str, Tensor]:
+        return dict(zip(self.output_names, cast(list[Tensor], self.graph.outputs), strict=True))
 
-    def shape(self, name: str) -> Shape | None:
-        return self.facts[name].shape
+    def tensor(self, name: str) -> Tensor:
+        """A new tensor, with a number after ``name`` if that is taken."""
+        unique = name
+        while unique in self.tensors:
+            unique = f"{name}#{next(self._numbers)}"
+        self.tensors[unique] = Tensor(name=unique)
+        return self.tensors[unique]
 
-    def constant(self, name: str) -> NDArray | None:
-        return self.facts[name].constant if name else None
+    def rename(self, tensor: Tensor, name: str) -> None:
+        tensor.name, self.tensors[name] = name, tensor
 
-    def argument(self, node: Node, index: int, attribute: str) -> list[int] | None:
-        """Integers that older opsets give as an attribute: empty if absent, None if computed."""
-        if not node.input(index):
-            return list(node.attributes.get(attribute, []))
-        value = self.constant(node.input(index))
-        return None if value is None else value.ravel().tolist()
+    def constant(self, value: ArrayLike, dtype: DTypeLike | None = np.int64) -> Tensor:
+        return self.tensor("constant").hold(np.asarray(value, dtype))
 
-    def slices(self, node: Node) -> dict[int, slice] | None:
-        """What a Slice takes from each axis that it names."""
-        shape = self.shape(node.inputs[0])
-        starts, ends, axes, steps = (
-            self.argument(node, *place) for place in enumerate(("starts", "ends", "axes", ""), 1)
-        )
-        if not shape or starts is None or ends is None or axes is None or steps is None:
-            return None
-        spans = map(slice, starts, ends, steps or [1] * len(starts))
-        return dict(zip((a % len(shape) for a in axes or range(len(starts))), spans, strict=True))
+    @contextmanager
+    def placing(self, when: Tensor | None, before: Node | None = None) -> Iterator[None]:
+        """Nodes that are added meanwhile run only ``when``, and go last or ``before`` another."""
+        outer = self._when, self._before
+        self._when, self._before = when, before
+        yield
+        self._when, self._before = outer
+
+    def add(self, node: Node) -> Sequence[Tensor]:
+        node.when = self._when
+        if self._before is None:
+            self.graph.append(node)
+        else:
+            self._before.prepend(node)
+        self.infer(node)
+        return node.outputs
+
+    def emit(self, op: str, *inputs: Tensor | None, name: str = "", **attributes: Any) -> Tensor:
+        """Add a standard node, and return its one output."""
+        y = self.tensor(name or op)
+        converted = ir.convenience.convert_attributes(attributes)
+        return self.add(Node("", op, inputs, converted, outputs=[y], name=name or y.name))[0]
+
+    def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
+        return self.emit("Reshape", x, self.constant(shape))
+
+    def along(self, op: str, x: Tensor, axis: int) -> Tensor:
+        """A Squeeze or an Unsqueeze, whose form depends on the opset."""
+        if self.opsets[""] < 13:
+            return self.emit(op, x, axes=[axis])
+        return self.emit(op, x, self.constant([axis]))
+
+    def concatenate(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+        return parts[0] if len(parts) == 1 else self.emit("Concat", *parts, axis=axis)
+
+    def infer(self, node: Node) -> None:
+        """Work out what is known of the node's results, and drop it if they are all constant."""
+        self._inference.settle(node)
+        if all(tensor.constant is not None for tensor in node.writes):
+            node.resize_inputs(0)
+            self.graph.remove(node)
+
+    def replace(self, old: Tensor, new: Tensor) -> None:
+        old.replace_all_uses_with(new, replace_graph_outputs=True)
 
     def prune(self) -> None:
-        """Drop the nodes that no output depends on."""
-        live = self.upstream(self.outputs.values(), lambda node: node.reads)
-        self.nodes = [node for node in self.nodes if not live.isdisjoint(node.writes)]
-
-    def upstream(self, names: Iterable[str], through: Callable[[Node], Iterable[str]]) -> set[str]:
-        """``names``, and all that they come from by way of the inputs that ``through`` picks."""
-        found, pending = set(), list(names)
-        while pending:
-            if (name := pending.pop()) not in found:
-                found.add(name)
-                if name in self.producer:
-                    pending += through(self.producer[name])
-        return found
-
-    def origins(self, *names: str) -> set[str]:
-        """The tensors whose elements reach ``names`` unchanged."""
-        found = self.upstream(names, lambda node: node.moved)
-        return {name for name in found if not (name in self.producer and self.producer[name].moved)}
-
-    def consumers(self) -> dict[str, list[Node]]:
-        table = defaultdict(list)
-        for node in self.nodes:
-            for name in dict.fromkeys(node.reads):
-                table[name].append(node)
-        return table
-
-    def of_type(self, ops: set[str]) -> Iterator[Node]:
-        return (node for node in self.nodes if node.op in ops)
+        RemoveUnusedNodesPass()(ir.Model(self.graph, ir_version=IR_VERSION))

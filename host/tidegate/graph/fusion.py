@@ -1,16 +1,21 @@
-"""Deciding what runs on the device: every recurrent node, and the dense layers next to one.
+"""Deciding what runs on the device: every recurrence, and the dense layers next to one.
 
 Going forward, each tensor that rearranges a device result gets a view. A layer joins a group when
 :meth:`Fusion.sources`, going backward from its input, can account for every feature of it.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tidegate.graph.flow import Flow
-from tidegate.graph.group import Group, arranging, fits_device
+from tidegate.graph.group import Controls, Group, arranging
+from tidegate.graph.heads import why_magnified, why_too_wide
+from tidegate.graph.held import repeat_last, zero_if_empty
+from tidegate.graph.interface import Interface
 from tidegate.graph.layout import (
     FromSequence,
     Layout,
@@ -19,134 +24,184 @@ from tidegate.graph.layout import (
     through,
     with_features,
 )
-from tidegate.graph.node import REARRANGES, RECURRENT, Node
-from tidegate.graph.operators import activation_of, matrix_of
+from tidegate.graph.node import Node, Tensor
+from tidegate.graph.operators import activation_of, end_of, matrix_of
 from tidegate.graph.recurrent import Recurrence
-from tidegate.network import Dense
+from tidegate.graph.sizes import Size
+from tidegate.network import LSTM, Dense
 from tidegate.runtime.description import HostStep, StatePart
+
+_RECENT = 4  # groups that a layer may join, though it reads nothing of theirs
+
+
+class Span(NamedTuple):
+    """All of a group's steps, or only the one at index ``end``."""
+
+    group: Group
+    end: int | None = None
+
+    def sizes(self, width: Size) -> dict[str, Size]:
+        steps = self.group.steps if self.end is None else 1
+        return {"T": steps, "N": self.group.streams, "W": width}
+
+    def ending(self, end: int) -> "Span":
+        return self if self.group.steps == 1 and not self.group.held else Span(self.group, end)
 
 
 class View(NamedTuple):
     """``result`` is what the device would send back for the tensor, if it holds one layer alone."""
 
-    group: Group
+    span: Span
     layout: Layout
     width: int
     result: str | StatePart | None
 
 
 class Fusion:
-    def __init__(self, flow: Flow, sequences: set[str]) -> None:
-        self.flow = flow
-        self._sequences = sequences
+    """``reasons`` says why nodes are to stay on the host, and is added to."""
+
+    def __init__(self, flow: Flow, interface: Interface, reasons: Mapping[Node, str]) -> None:
+        self.flow, self._interface = flow, interface
+        self.reasons = dict(reasons)
         self.groups: list[Group] = []
         self.makers: dict[str, HostStep] = {}  # for tensors that are arranged from device results
-        self.titles: dict[str, str] = {}  # the name to show for each layer and network input
-        self._views: dict[str, View] = {}
-        self._near: set[str] = set()  # tensors that hold a recurrent layer's values
-        self._after: dict[str, set[Group]] = {}  # the groups that must run before each tensor
-        for node in flow.nodes:
+        self.origins: dict[str, Node | Tensor] = {}  # of each layer, and each network's inputs
+        self._views: dict[Tensor, View] = {}
+        self._known: dict[tuple[Span, Tensor, Layout], list[str] | None] = {}
+        self._near: set[Tensor] = set()  # tensors that hold a recurrent layer's values
+        self._after: dict[Tensor, set[Group]] = {}  # the groups that must run before each tensor
+        for node in flow:
             self._visit(node)
 
     def _visit(self, node: Node) -> None:
-        after = {group for name in node.reads for group in self._after.get(name, ())}
-        if node.op in RECURRENT:
-            after |= self._add_recurrence(Recurrence(self.flow, node))
+        after = {group for tensor in node.reads for group in self._after.get(tensor, ())}
+        if isinstance(node, Recurrence):
+            if node not in self.reasons:
+                after = {self._add_recurrence(node)}
+                self._near.update(node.writes)
         elif view := self._view_of(node):
-            self._set_view(node.outputs[0], view)
+            self._set_view(node.y, view)
             # The rest of a fused Reshape's inputs, its shape, is never computed.
-            after = {view.group} if view.result else after
-        if node.op in RECURRENT or not self._near.isdisjoint(node.moved):
+            after = {view.span.group} if view.result else after
+        if not self._near.isdisjoint(node.moved):
             self._near.update(node.writes)
         self._after |= dict.fromkeys(node.writes, after)
 
-    def _add_recurrence(self, node: Recurrence) -> set[Group]:
-        groups, results = set(), []
-        for direction, (layer, reverse) in enumerate(node.directions):
-            group, sources = self._group_for(node, reverse)
-            name = self._new_name(layer.name)
-            group.add(replace(layer, name=name, inputs=sources))
-            group.once = False
-            for kind, tensor in node.initial.items():
-                group.initial[name, kind] = row = self.flow.new_name(tensor)
-                self.makers[row] = arranging([tensor], row, node.pick(kind, direction), group.when)
-            groups.add(group)
-            results.append((group, name))
+    def _add_recurrence(self, node: Recurrence) -> Group:
+        group, sources = self._group_for(node)
+        name, whole = self._new_name(node), Span(group)
+        group.add(replace(node.layer, name=name, inputs=sources))
+        group.initial |= {(name, part): tensor for part, tensor in node.initial.items()}
+        repeats = node.mask if node.repeat else None
+        if node.lengths or (node.mask and (not repeats or node.initial or node.stateful)):
+            group.held.add(name)
 
-        for tensor, part in node.results.items():
-            group, name = results[0]
-            if len(results) == 1 and (part is None or (part == "h" and node.is_one_step)):
+        def show(tensor: Tensor, span: Span, result: str | StatePart | None) -> None:
+            axes = ("T", "N", "W")[-tensor.rank :]
+            layout = layout_of(axes, span.sizes(node.layer.width))
+            self._known[span, tensor, layout] = [name]
+            self._set_view(tensor, View(span, layout, node.layer.width, result))
+
+        show(node.y, whole, None if repeats else name)
+        if repeats:
+            y = self._result(group, name)
+            self.makers[node.y.name] = repeat_last(node, y, repeats, self._interface.by_calls)
+        for part, tensor in node.final.items():
+            if part == "h" and not node.lengths:
                 # An LSTM's h is the same as its output. The other cells keep theirs more exactly.
-                result = name if part is None or node.op == "LSTM" else (name, part)
-                layout = layout_of(node.axes_of(part), group.sizes(node.width))
-                self._set_view(tensor, View(group, layout, node.width, result))
-                group.known[tensor, layout] = [name]
-                continue
-            parts = [self._result(g, n if part is None else (n, part)) for g, n in results]
-            lengths = [group.lengths] if group.lengths and part else []
-            self.makers[tensor] = arranging(parts + lengths, tensor, node.stack(part), group.when)
-        return groups
+                same = isinstance(node.layer, LSTM) and not node.mask
+                show(
+                    tensor, whole.ending(0 if node.reverse else -1), name if same else (name, part)
+                )
+            else:
+                state = self._result(group, (name, part))
+                self.makers[tensor.name] = zero_if_empty(node, state, tensor)
+        return group
 
-    def _group_for(self, node: Recurrence, reverse: bool) -> tuple[Group, list[str]]:
-        """The group that the node's input comes from, if the node can join it, or a new one."""
-        if (view := self._views.get(node.x)) and len(node.directions) == 1 and not reverse:
-            group = view.group
-            layout = layout_of(node.x_axes, group.sizes(node.inputs))
+    def _group_for(self, node: Recurrence) -> tuple[Group, list[str]]:
+        """A group that the node can join, with its input there, or else a new one."""
+        carries = node in self._interface.carried
+        controls = Controls(node.when, node.mask, node.cont, node.lengths, node.reverse, carries)
+        new = Group(node.steps, node.streams, controls, late=node if node.bind else None)
+        width = node.layer.input_width
+        layout = layout_of(("T", "N", "W"), Span(new).sizes(width))
+        operands = [tensor for tensor in node.reads if tensor is not node.x]
+        view = self._views.get(node.x)
+        for group in [view.span.group] if view else self.groups[-_RECENT:]:
             if (
-                (group.when, group.lengths, group.reverse) == (node.when, node.lengths, False)
-                and (view.layout, view.width) == (layout, node.inputs)
-                and all(self._may_read(group, tensor) for tensor in node.initial.values())
-                and (sources := self.sources(group, node.x, layout, node.inputs))
+                (group.steps, group.streams, group.controls) == (new.steps, new.streams, controls)
+                and not (group.once or group.late or new.late)
+                and all(self._may_read(group, tensor) for tensor in operands)
+                and (sources := self.sources(Span(group), node.x, layout, width))
             ):
                 return group, sources
-        group = Group(node.steps, node.streams, node.when, reverse, node.lengths)
-        self.groups.append(group)
-        for tensor in filter(None, [node.lengths, node.when, *node.initial.values()]):
-            self._may_read(group, tensor)
-        layout = layout_of(node.x_axes, group.sizes(node.inputs))
-        if len(node.directions) > 1:  # both directions would repeat any dense layer before them
-            return group, self._feed(group, node.x, layout, node.inputs) or []
-        return group, self.sources(group, node.x, layout, node.inputs) or []
+        self.groups.append(new)
+        new.needs.update(*(self._after.get(tensor, ()) for tensor in operands))
+        twins = (n for n in node.x.readers if isinstance(n, Recurrence))
+        # Both directions would repeat any dense layer before them.
+        find = self._feed if any(n.reverse != node.reverse for n in twins) else self.sources
+        return new, find(Span(new), node.x, layout, width) or []
 
     def _view_of(self, node: Node) -> View | None:
         """The view of a node's output, adding a dense layer for it if need be."""
-        data = node.inputs if node.op in ("Concat", "Add") else node.inputs[:1]
-        view = next((self._views[name] for name in data if name in self._views), None)
-        if view and view.group.when != node.when:
+        data = node.operands if node.op_type in ("Concat", "Add") else node.operands[:1]
+        view = next((self._views[tensor] for tensor in data if tensor in self._views), None)
+        if view and view.span.group.controls.when is not node.when:
             view = None
-        if node.op in REARRANGES:
-            if view is None:
-                return None
-            layout = through(self.flow, node, view.layout, view.group.sizes(view.width), back=False)
+        if product := matrix_of(node):
+            width, axis = len(product[0]), 1 if node.op_type == "Conv" else -1
+            joined = view and self._extended(view, node, axis, width)
+            if joined or node.x not in self._near:
+                return joined
+            view = self._start_dense_group(node, axis, product[0].shape[1])
+            return view and self._extended(view, node, axis, width)
+        if view is None:
+            return None
+        if node.rearranges:
+            layout = through(node, view.layout, view.span.sizes(view.width), back=False)
             return None if layout is None else view._replace(layout=layout)
+        if end := end_of(node):
+            return self._end(view, node, *end)
+        if node.op_type == "Concat" and node.y.dims:
+            size, axis = node.y.dims[node.get("axis")], node.get("axis")
+            if isinstance(size, int) and (
+                wider := with_features(view.layout, axis, view.width, size)
+            ):
+                return View(view.span, wider, size, None)
+        elif node.op_type == "Add" or activation_of(node):
+            return self._extended(view, node, None, view.width)
+        return None
 
-        width, axis = view.width if view else 0, -1
-        if product := matrix_of(self.flow, node):
-            width, axis = len(product[0]), 1 if node.op == "Conv" else -1
-            if node.inputs[0] in self._near and (not view or view.group.lengths):
-                view = self._start_dense_group(node, axis, product[0].shape[1])
-        elif node.op == "Concat" and (shape := self.flow.shape(node.outputs[0])):
-            axis = node.attributes["axis"]
-            width = size if isinstance(size := shape[axis], int) else 0
-        elif node.op != "Add" and not activation_of(self.flow, node):
+    def _extended(self, view: View, node: Node, axis: int | None, width: int) -> View | None:
+        """The view after a matrix product along ``axis``, or after its bias or activation."""
+        layout = (
+            view.layout if axis is None else with_features(view.layout, axis, view.width, width)
+        )
+        if layout is None or not (sources := self._dense(view.span, node, layout, width)):
             return None
-        if view is None or not width:
+        self._known[view.span, node.y, layout] = sources
+        return View(view.span, layout, width, sources[0])
+
+    def _end(self, view: View, node: Node, axis: int, end: int) -> View | None:
+        """The view of a sequence's first or last step."""
+        group, layout = view.span.group, list(view.layout)
+        is_single = node.x.dims is not None and node.x.dims[axis] == 1
+        if len(layout) != node.x.rank or not (is_single or layout[axis] == "T"):
             return None
-        layout = view.layout
-        if product or node.op == "Concat":
-            if (layout := with_features(layout, axis, view.width, width)) is None:
-                return None
-            if node.op == "Concat":
-                return View(view.group, layout, width, None)
-        sources = self._dense(view.group, node, layout, width)
-        if not sources:
+        sources = self.sources(view.span, node.x, view.layout, view.width)
+        if not sources or (not is_single and not group.held.isdisjoint(sources)):
             return None
-        view.group.known[node.outputs[0], layout] = sources
-        return View(view.group, layout, width, sources[0])
+        span, result = view.span if is_single else view.span.ending(end), view.result
+        if result is None and span.end == -(not group.controls.reverse):
+            layer = group.layers.get(sources[0]) if len(sources) == 1 else None
+            result = (layer.name, "h") if layer and layer.recurrent else None  # which it repeats
+        layout[axis : axis + 1] = [""] * (node.y.rank == node.x.rank)
+        self._known[span, node.y, tuple(layout)] = sources
+        return View(span, tuple(layout), view.width, result)
 
     def _start_dense_group(self, node: Node, axis: int, width: int) -> View | None:
-        """A network for a head that cannot share its recurrent layer's, such as a last-step one."""
-        shape = self.flow.shape(node.inputs[0])
+        """A network for a head that cannot share its recurrent layer's, as after two directions."""
+        shape = node.x.dims
         if not shape or len(shape) < 2 or shape[axis] != width:
             return None
         others = [a for a in range(len(shape)) if a != axis % len(shape) and shape[a] != 1]
@@ -154,103 +209,103 @@ class Fusion:
             return None
         letters = {axis % len(shape): "W"} | dict(zip(others, "TN", strict=False))
         steps, streams, *_ = [*(shape[a] for a in others), 1, 1]
-        once = bool(self._sequences) and node.inputs[0] not in self._sequences
-        group = Group(steps, streams, node.when, once=once)
-        layout = layout_of(tuple(letters.get(a, "") for a in range(len(shape))), group.sizes(width))
+        timed = self._interface.sequences.trace.places
+        group = Group(steps, streams, Controls(node.when), once=bool(timed) and node.x not in timed)
+        span = Span(group)
+        layout = layout_of(tuple(letters.get(a, "") for a in range(len(shape))), span.sizes(width))
         self.groups.append(group)
-        group.known[node.inputs[0], layout] = self._feed(group, node.inputs[0], layout, width)
-        return View(group, layout, width, None)
+        self._known[span, node.x, layout] = self._feed(span, node.x, layout, width)
+        return View(span, layout, width, None)
 
-    def sources(self, group: Group, tensor: str, layout: Layout, width: int) -> list[str] | None:
-        """The inputs and layers of ``group`` whose concatenation is ``tensor``, added as needed."""
-        if (tensor, layout) not in group.known:
-            node, view = self.flow.producer.get(tensor), self._views.get(tensor)
-            found = None
-            if node and node.when == group.when and (view is None or view.group is group):
-                found = self._computed(group, node, layout, width)
-            group.known[tensor, layout] = found or self._feed(group, tensor, layout, width)
-        return group.known[tensor, layout]
+    def sources(self, span: Span, tensor: Tensor, layout: Layout, width: int) -> list[str] | None:
+        """The group's inputs and layers whose concatenation is ``tensor``, added as needed."""
+        if (span, tensor, layout) not in self._known:
+            node, view, found = tensor.maker, self._views.get(tensor), None
+            if node and node.when is span.group.controls.when and (not view or view.span == span):
+                found = self._computed(span, node, layout, width)
+            self._known[span, tensor, layout] = found or self._feed(span, tensor, layout, width)
+        return self._known[span, tensor, layout]
 
-    def _computed(self, group: Group, node: Node, layout: Layout, width: int) -> list[str] | None:
-        if node.op in REARRANGES:
-            before = through(self.flow, node, layout, group.sizes(width), back=True)
-            return None if before is None else self.sources(group, node.inputs[0], before, width)
-        if node.op != "Concat":
-            return self._dense(group, node, layout, width)
-        found, axis = [], node.attributes["axis"]
-        for name in node.inputs:
-            shape = self.flow.shape(name)
-            if not shape or not isinstance(size := shape[axis], int) or not size:
+    def _computed(self, span: Span, node: Node, layout: Layout, width: int) -> list[str] | None:
+        if node.rearranges:
+            before = through(node, layout, span.sizes(width), back=True)
+            return None if before is None else self.sources(span, node.x, before, width)
+        if node.op_type != "Concat":
+            return self._dense(span, node, layout, width)
+        found, axis = [], node.get("axis")
+        for tensor in node.operands:
+            if not tensor.dims or not isinstance(size := tensor.dims[axis], int) or not size:
                 return None
             part = with_features(layout, axis, width, size)
-            if part is None or not (sources := self.sources(group, name, part, size)):
+            if part is None or not (sources := self.sources(span, tensor, part, size)):
                 return None
             found += sources
         return found
 
-    def _dense(self, group: Group, node: Node, layout: Layout, width: int) -> list[str] | None:
+    def _dense(self, span: Span, node: Node, layout: Layout, width: int) -> list[str] | None:
         """A layer for a matrix product, or for the bias or activation that follows one."""
-        layer: Dense | None = None
-        title = node.name or node.outputs[0]
-        if product := matrix_of(self.flow, node):
-            w, bias = product
-            before = with_features(layout, 1 if node.op == "Conv" else -1, width, w.shape[1])
-            if before is not None and len(w) == width and fits_device(w, bias):
-                sources = self.sources(group, node.inputs[0], before, w.shape[1])
-                # After a sequence's end it would see a recurrent layer's held h, and not zero.
-                sees_held = group.lengths and not self._is_ahead(group, sources or [])
-                if sources and not sees_held:
-                    layer = Dense("", sources, w=np.ascontiguousarray(w), bias=bias)
-        elif activation := activation_of(self.flow, node):
-            if base := group.linear_layer(self.sources(group, node.inputs[0], layout, width)):
-                layer, title = replace(base, activation=activation), self.titles[base.name]
-        elif node.op == "Add":
-            for data, other in (node.inputs, node.inputs[::-1]):
-                extra = self._bias(other, layout, width)
-                if extra is None or len(self.flow.shape(data) or ()) != len(layout):
-                    continue
-                base = group.linear_layer(self.sources(group, data, layout, width))
-                if base and fits_device(base.w, extra):
-                    layer, title = replace(base, bias=base.bias + extra), self.titles[base.name]
-        return group.add(replace(layer, name=self._new_name(title))) if layer else None
-
-    def _is_ahead(self, group: Group, sources: list[str]) -> bool:
-        """Whether no recurrent layer is among ``sources``."""
-        return all(isinstance(group.layers.get(name), Dense | None) for name in sources)
-
-    def _bias(self, name: str, layout: Layout, width: int) -> np.ndarray | None:
-        value = self.flow.constant(name)
-        if value is None or value.ndim > len(layout):
+        group = span.group
+        if node in self.reasons:
             return None
-        for size, axis in zip(value.shape[::-1], layout[::-1], strict=False):
-            if size != 1 and (size, axis) != (width, "W"):
+        if product := matrix_of(node):
+            w, bias = product
+            before = with_features(layout, 1 if node.op_type == "Conv" else -1, width, w.shape[1])
+            if self._stays(node, why_too_wide(w)) or before is None or len(w) != width:
                 return None
-        return np.broadcast_to(value.ravel().astype(np.float64), width)
+            # A head that needs only one step runs at all of them, which pays unless it is larger.
+            if span.end is not None and w.size > _largest_recurrent(group):
+                return None
+            sources = self.sources(span, node.x, before, w.shape[1])
+            if not sources or (span.end is None and not group.held.isdisjoint(sources)):
+                return None
+            name = self._new_name(node)
+            return group.add(Dense(name, sources, w=np.ascontiguousarray(w), bias=bias))
+        if activation := activation_of(node):
+            base = group.linear_layer(self.sources(span, node.x, layout, width))
+            if base and not self._stays(node, why_magnified(node)):
+                return self._revised(group, replace(base, activation=activation))
+        elif node.op_type == "Add":
+            for data, other in (node.operands, node.operands[::-1]):
+                if (extra := _bias(other, layout, width)) is None or data.rank != len(layout):
+                    continue
+                if base := group.linear_layer(self.sources(span, data, layout, width)):
+                    return self._revised(group, replace(base, bias=base.bias + extra))
+        return None
 
-    def _feed(self, group: Group, tensor: str, layout: Layout, width: int) -> list[str] | None:
-        if not is_separable(layout) or not self._may_read(group, tensor):
+    def _stays(self, node: Node, reason: str | None) -> bool:
+        if reason:
+            self.reasons[node] = reason
+        return reason is not None
+
+    def _revised(self, group: Group, layer: Dense) -> list[str]:
+        return group.add(replace(layer, name=self._new_name(self.origins[layer.name])))
+
+    def _feed(self, span: Span, tensor: Tensor, layout: Layout, width: int) -> list[str] | None:
+        if span.end is not None or not is_separable(layout):
+            return None
+        if not self._may_read(span.group, tensor):
             return None
         name = self._new_name(tensor)
-        group.feeds[name], group.widths[name] = (tensor, layout), width
+        span.group.feeds[name] = tensor, layout, width
         return [name]
 
-    def _may_read(self, group: Group, tensor: str) -> bool:
+    def _may_read(self, group: Group, tensor: Tensor) -> bool:
         """Whether ``tensor`` can be ready before ``group`` runs. If so, it must be from now on."""
-        earlier, pending = set(), list(self._after.get(tensor, ()))
-        while pending:
-            if (other := pending.pop()) not in earlier:
-                earlier.add(other)
-                pending += other.needs
-        if group not in earlier:
-            group.needs |= earlier
-        return group not in earlier
+        earlier = self._after.get(tensor, set())
+        if group.layers and any(other.follows(group) for other in earlier):
+            return False
+        group.needs |= earlier
+        return True
 
-    def _set_view(self, tensor: str, view: View) -> None:
+    def _set_view(self, tensor: Tensor, view: View) -> None:
         self._views[tensor] = view
         if view.result is not None:
-            function = FromSequence(view.layout, self.flow.facts[tensor].dtype)
-            result = self._result(view.group, view.result)
-            self.makers[tensor] = arranging([result], tensor, function, view.group.when)
+            group, end = view.span
+            function = FromSequence(view.layout, tensor.element, end)
+            result = self._result(group, view.result)
+            self.makers[tensor.name] = arranging(
+                [result], tensor.name, function, group.controls.when
+            )
 
     def _result(self, group: Group, what: str | StatePart) -> str:
         """The tensor in which the device sends back a layer's output or final state."""
@@ -258,7 +313,22 @@ class Fusion:
         group.results[tensor] = what
         return tensor
 
-    def _new_name(self, title: str) -> str:
-        name = self.flow.new_name(title)
-        self.titles[name] = title
+    def _new_name(self, origin: Node | Tensor) -> str:
+        name = self.flow.tensor(f"{origin.name}#layer").name
+        self.origins[name] = origin
         return name
+
+
+def _largest_recurrent(group: Group) -> int:
+    return max(
+        (layer.multiply_adds for layer in group.layers.values() if layer.recurrent), default=0
+    )
+
+
+def _bias(tensor: Tensor, layout: Layout, width: int) -> NDArray | None:
+    if (value := tensor.constant) is None or value.ndim > len(layout):
+        return None
+    for size, axis in zip(value.shape[::-1], layout[::-1], strict=False):
+        if size != 1 and (size, axis) != (width, "W"):
+            return None
+    return np.broadcast_to(value.ravel().astype(np.float64), width)

@@ -1,110 +1,108 @@
-"""What a model's inputs and outputs are for, and whether it can be run in chunks."""
+"""What a model's inputs and outputs are for, and what a stream carries from push to push.
 
-from collections.abc import Callable
+A model that hands its state back, or whose framework keeps it, is streamed a call at a time, as
+its framework would run it. Any other is streamed if chunks give what the whole sequence does.
+"""
 
-from tidegate.graph.axes import Trace
+from collections.abc import Collection, Mapping
+
+from tidegate.graph.carrying import kept_on_device, only_initial, started_by
 from tidegate.graph.flow import Flow
-from tidegate.graph.node import RECURRENT, Node
-from tidegate.graph.recurrent import INITIAL, time_axis
+from tidegate.graph.node import Tensor, origins, upstream, values_of
+from tidegate.graph.pairing import ADVICE, Pairing, grows
+from tidegate.graph.recurrent import Recurrence, layers_of
+from tidegate.graph.sequences import Sequences
+from tidegate.graph.sizes import Open
+from tidegate.graph.translation import Translation
 from tidegate.runtime.description import Input, Output
 
 
 class Interface:
-    def __init__(self, flow: Flow) -> None:
-        self._flow = flow
-        self._layers = list(flow.of_type(RECURRENT))
-        self._traces = {
-            (name, axis): Trace(flow, {name: axis})
-            for name in flow.inputs
-            for axis, size in enumerate(flow.shape(name) or ())
-            if size != 1
-        }
-        self._time = self._find_axes(time_axis)
-        self._batch = self._find_axes(lambda node: 1 - time_axis(node))
-        self._trace = Trace(flow, self._time)
-        self.sequences = set(self._trace.places)  # the tensors that are known to have a time axis
-        initial = [node.input(i) for node in self._layers for i in INITIAL if node.input(i)]
-        self._initial = [name for name in initial if flow.facts[name].fill is None]
-        self._states = flow.origins(*self._initial) if not flow.doubts else set()
+    def __init__(
+        self,
+        flow: Flow,
+        translation: Translation,
+        state: Mapping[str, str],
+        on_host: Collection[Recurrence],
+    ) -> None:
+        self._flow, self._translation = flow, translation
+        self._layers = layers_of(flow)
+        self.sequences = sequences = Sequences(flow)
+        self._variables = {output: name for name, (output, _) in translation.variables.items()}
+        pairing = Pairing(flow, sequences, {**state, **self._variables})
+        self._pairs = pairing.pairs
+        self.stateful = bool(self._variables) or any(node.stateful for node in self._layers)
+        self.by_calls = self.stateful or bool(self._pairs)
+
+        self._initial = only_initial(flow)
+        self._whole = self._why_whole()
+        # State that the model leaves out still carries on, where any length of chunk is allowed.
+        chunks = not self.by_calls or not (
+            self.stateful or self._whole or any(type(n.steps) is not Open for n in self._layers)
+        )
+        self._kept = kept_on_device(flow, self._pairs, on_host, whole=not chunks)
+        fed_back = started_by(flow, set(self._pairs.values()) - self._kept)
+        carried = {node for node in self._layers if node.stateful or chunks}
+        carried -= sequences.trace.across if sequences.time else set()
+        self.carried = (carried | set(started_by(flow, self._kept))) - set(fed_back)
+        """The layers that start each push where the last one ended."""
+
+        doubts = [node.doubt for node in self._layers if node.doubt and not state]
+        paired = started_by(flow, self._pairs.values())
+        backward = [n for n in self._layers if n.reverse and (n in self.carried or n in paired)]
+        self.unstreamable = (
+            (f"{doubts[0]}; {ADVICE}" if doubts else None)
+            or (f"{backward[0].name!r} runs backward in time" if backward else None)
+            or pairing.doubt
+            or (None if self.by_calls else self._whole)
+        )
+
+    def _why_whole(self) -> str | None:
+        initial = [tensor for node in self._layers for tensor in node.initial.values()]
+        sources = upstream(initial, values_of) - self._initial - set(self._pairs.values())
+        if given := [tensor.name for tensor in self._flow.inputs if tensor in sources]:
+            return f"its initial state is computed from the input {given[0]!r}"
+        if all(node.steps == 1 for node in self._layers):
+            return None
+        return self.sequences.why_whole()
 
     def inputs(self) -> list[Input]:
-        flow = self._flow
-        # An input that anything but an initial state depends on cannot be left out.
-        used = flow.upstream(flow.outputs.values(), _values_but_initial_state)
-        # Nor can a single step's state, unless the next step's is handed back just as it is.
-        returned = flow.origins(*flow.outputs.values())
-        for node in self._layers:
-            for index, finals in ((5, node.outputs[:2]), (6, node.outputs[2:])):
-                one_step = self._size(node, time_axis(node)) == 1
-                if one_step and node.input(index) and returned.isdisjoint(finals):
-                    used |= flow.origins(node.input(index))
-        return [
-            Input(
-                name,
-                None if shape is None else tuple(n if isinstance(n, int) else None for n in shape),
-                dtype=flow.facts[name].dtype,
-                time_axis=self._time.get(name),
-                batch_axis=self._batch.get(name),
-                default=0 if name in self._states and name not in used and shape else None,
-                state=name in self._states,
-            )
-            for name in flow.inputs
-            for shape in [flow.shape(name)]
-        ]
+        return list(map(self._input, self._flow.inputs))
+
+    def _input(self, x: Tensor) -> Input:
+        feeder = next((name for name, fed in self._pairs.items() if fed is x), None)
+        layers = started_by(self._flow, [x]) if x in self._initial else []
+        starts = bool(layers) and all(node in self.carried and not node.doubt for node in layers)
+        # A single step from zero is of no use, unless the next step's state is handed back.
+        optional = feeder or (starts and all(node.steps != 1 for node in layers))
+        default = 0 if optional and x.dims is not None and not grows(x) else None
+        if x.name in self._translation.variables:
+            default = self._translation.variables[x.name][1]  # type: ignore[assignment]
+        return Input(
+            x.name,
+            None if x.dims is None else tuple(n if isinstance(n, int) else None for n in x.dims),
+            dtype=x.element,
+            time_axis=self.sequences.time.get(x),
+            batch_axis=self.sequences.batch.get(x),
+            default=self._translation.defaults.get(x.name, default),
+            state=bool(feeder) or starts,
+            fed_by=None if x in self._kept else feeder,
+        )
 
     def outputs(self) -> list[Output]:
-        flow = self._flow
-        finals = {name for node in self._layers for name in node.outputs[1:]}
-        states = {name for name, tensor in flow.outputs.items() if flow.origins(tensor) <= finals}
-        if len(states) == len(flow.outputs):  # then they are the results, as of an encoder
-            states = set()
+        outputs = self._flow.outputs
+        finals = {tensor for node in self._layers for tensor in node.final.values()}
+        states = set(self._pairs)
+        if not self.by_calls:
+            states = {name for name, y in outputs.items() if origins(y) <= finals}
+        if len(states) == len(outputs):  # then they are the results too, as of a bare cell
+            states = set(self._variables)
         return [
-            Output(name, time_axis=self._trace.axis_of(tensor), state=name in states)
-            for name, tensor in flow.outputs.items()
+            Output(
+                name,
+                time_axis=self.sequences.trace.axis_of(y),
+                state=name in states,
+                hidden=name in self._variables,
+            )
+            for name, y in outputs.items()
         ]
-
-    def unstreamable(self) -> str | None:
-        flow = self._flow
-        if flow.doubts:
-            return flow.doubts[0]
-        computed = flow.origins(*self._initial) - set(flow.inputs)
-        if given := sorted(flow.upstream(computed, _values) & set(flow.inputs)):
-            return f"its initial state is computed from the input {given[0]!r}"
-        if all(self._size(node, time_axis(node)) == 1 for node in self._layers):
-            return None
-        if mixer := self._trace.mixer:
-            if mixer.op in RECURRENT:
-                return f"the steps of {mixer} are not those of an input"
-            return f"{mixer} mixes time steps"
-        if any(self._trace.counts(tensor) for tensor in flow.outputs.values()):
-            return "an output depends on the number of time steps"
-        return None
-
-    def _size(self, node: Node, axis: int) -> object:
-        shape = self._flow.shape(node.inputs[0])
-        return shape[axis] if shape and len(shape) == 3 else None
-
-    def _find_axes(self, axis_of: Callable[[Node], int]) -> dict[str, int]:
-        """The inputs' axes that become this axis of a recurrent node, or meet one that does."""
-        anchors = {(node.inputs[0], axis_of(node)) for node in self._layers}
-        for node in self._layers:
-            if axis_of(node) != time_axis(node):
-                anchors |= {(node.input(index), axis_of(node)) for index in INITIAL}
-                anchors.add((node.input(4), 0))
-        found: dict[str, int] = {}
-        for _ in range(2):
-            for (name, axis), trace in self._traces.items():
-                reached = {(tensor, trace.axis_of(tensor)) for tensor in trace.places}
-                if name not in found and reached & anchors:
-                    found[name] = axis
-                    anchors |= {(tensor, at) for tensor, at in reached if at is not None}
-        return found
-
-
-def _values(node: Node) -> list[str]:
-    """The inputs whose values, and not only their shapes, reach the outputs."""
-    return [] if node.op in ("Shape", "Size") else node.reads
-
-
-def _values_but_initial_state(node: Node) -> list[str]:
-    return [name for name in node.inputs[:5] if name] if node.op in RECURRENT else _values(node)

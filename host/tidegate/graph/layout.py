@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegate.graph.flow import Flow
 from tidegate.graph.node import Node
 from tidegate.graph.sizes import Size, product
 from tidegate_hdl.errors import InputError
@@ -21,16 +20,16 @@ def layout_of(axes: tuple[str, ...], lengths: Lengths) -> Layout:
     return tuple("".join(letter for letter in axis if lengths[letter] != 1) for axis in axes)
 
 
-def through(flow: Flow, node: Node, layout: Layout, lengths: Lengths, back: bool) -> Layout | None:
+def through(node: Node, layout: Layout, lengths: Lengths, back: bool) -> Layout | None:
     """The layout on the other side of a Transpose, or of a node that only changes the shape."""
-    if node.op == "Transpose":
-        perm = node.attributes.get("perm") or range(len(layout))[::-1]
+    if node.op_type == "Transpose":
+        perm = node.get("perm") or range(len(layout))[::-1]
         if sorted(perm) != list(range(len(layout))):
             return None
         return tuple(layout[axis] for axis in (np.argsort(perm) if back else perm))
-    if node.op == "Identity":
+    if node.op_type in ("Identity", "Cast"):
         return layout
-    shape = flow.shape(node.inputs[0] if back else node.outputs[0])
+    shape = (node.x if back else node.y).dims
     if shape is None:
         return None
     letters, axes = "".join(layout), []
@@ -87,14 +86,18 @@ class ToSequence:
 
 
 class FromSequence:
-    """From ``[T, N, W]``, or the ``[N, W]`` of a single step, to a tensor in ``layout``."""
+    """From ``[T, N, W]``, or the ``[N, W]`` of a single step, to a tensor in ``layout``.
 
-    def __init__(self, layout: Layout, dtype: np.dtype) -> None:
+    With ``end``, only the step at that index is taken.
+    """
+
+    def __init__(self, layout: Layout, dtype: np.dtype, end: int | None) -> None:
         self._groups = [["TNW".index(letter) for letter in axis] for axis in layout]
         self._axes = ["TNW".index(letter) for letter in _order(layout)]
         self._dtype = dtype
+        self._steps = slice(None) if end is None else slice(end, end + 1 or None)
 
     def __call__(self, sequence: NDArray) -> list[NDArray]:
-        sequence = sequence if sequence.ndim == 3 else sequence[None]
+        sequence = sequence[self._steps] if sequence.ndim == 3 else sequence[None]
         shape = [math.prod(sequence.shape[axis] for axis in group) for group in self._groups]
         return [np.asarray(sequence.transpose(self._axes).reshape(shape), self._dtype, order="C")]

@@ -1,75 +1,183 @@
-"""One ONNX operation, and the families that operations fall into."""
+"""onnx-ir's values and nodes, with what is known of each before the model runs."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
-import onnx
+import numpy as np
+import onnx_ir as ir
+from numpy.typing import NDArray
 
-RECURRENT = {"LSTM", "GRU", "RNN"}
-RESHAPES = {"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity"}  # keep the elements' order
-REARRANGES = RESHAPES | {"Transpose"}
-MOVES = REARRANGES | {"Slice", "Split", "Gather", "Expand", "Tile", "Concat", "Merge"}
+from tidegate.graph.sizes import Shape, Size
+from tidegate_hdl.errors import ModelFileError
+
+MAX_ELEMENTS = 2**28  # in any one tensor
+MAX_NODES = 100_000
+
+_RESHAPES = {"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Identity"}
+CUTS = {"Slice", "Split", "Gather"}
 
 
-@dataclass(eq=False)
-class Node:
-    """An empty name is an input or output that was left out.
+class Tensor(ir.Value):
+    """One that holds lengths, some of them open, has its ``sizes``, and one that holds a single
+    value throughout has its ``fill``. An output that was left out has an empty name."""
 
-    A node from a branch of an If runs only ``when`` that tensor is true. The If itself becomes
-    a Merge for each of its outputs, which takes whichever of its two inputs was computed.
+    dims: Shape | None = None
+    constant: NDArray | None = None
+    sizes: NDArray | None = None
+    fill: float | Size | None = None
+
+    if TYPE_CHECKING:
+        name: str
+
+    @property
+    def element(self) -> np.dtype:
+        assert self.dtype is not None
+        return self.dtype.numpy()
+
+    @property
+    def rank(self) -> int:
+        return len(self.dims or ())
+
+    @property
+    def described(self) -> str:
+        """``float32 [?, 4]``."""
+        sizes = (str(size) if isinstance(size, int) else "?" for size in self.dims or ())
+        return f"{self.element} [{', '.join(sizes)}]"
+
+    @property
+    def maker(self) -> "Node | None":
+        node = self.producer()
+        return node if isinstance(node, Node) and self.constant is None else None
+
+    @property
+    def readers(self) -> list["Node"]:
+        return [node for node in self.consumers() if isinstance(node, Node)]
+
+    def hold(self, array: NDArray) -> "Tensor":
+        """Become a constant."""
+        self.type = ir.TensorType(ir.DataType.from_numpy(array.dtype))
+        self.dims, self.constant, self.sizes = array.shape, array, None
+        uniform = array.size and array.dtype.kind in "biuf" and (array == array.flat[0]).all()
+        self.fill = array.flat[0].item() if uniform else None
+        return self
+
+
+class Node(ir.Node):
+    """A node from a branch of an If runs only ``when`` that tensor is true.
+
+    The If itself becomes a Merge for each of its outputs, whose inputs are the two branches'
+    results and then their two guards.
     """
 
-    op: str
-    inputs: list[str]
-    outputs: list[str]
-    attributes: dict[str, Any] = field(default_factory=dict)
-    name: str = ""
-    when: str | None = None
-    original: onnx.NodeProto | None = None  # keeps the attributes' exact types
-    captures: list[str] = field(default_factory=list)  # read by a subgraph, or guarding a Merge
+    when: Tensor | None = None
+    captures = False  # it has a subgraph, which may read any tensor
+
+    if TYPE_CHECKING:
+        name: str
+        inputs: Sequence[Tensor | None]
+        outputs: Sequence[Tensor]
 
     def __str__(self) -> str:
-        return f"{self.op} node {self.name or self.outputs[0]!r}"
+        return f"{self.op_type} node {self.name!r}"
 
-    def input(self, index: int) -> str:
-        return self.inputs[index] if index < len(self.inputs) else ""
+    def get(self, attribute: str, default: Any = None) -> Any:
+        found = self.attributes.get(attribute)
+        return default if found is None else found.value
 
-    def output(self, index: int) -> str:
-        return self.outputs[index] if index < len(self.outputs) else ""
+    def input(self, index: int) -> Tensor | None:
+        return self.inputs[index] if index < len(self.inputs) else None
 
-    @property
-    def reads(self) -> list[str]:
-        return [name for name in (*self.inputs, *self.captures, self.when) if name]
-
-    @property
-    def writes(self) -> list[str]:
-        return [name for name in self.outputs if name]
+    def operand(self, index: int) -> Tensor:
+        if (tensor := self.input(index)) is None:
+            raise ModelFileError(f"{self} lacks its input {index}")
+        return tensor
 
     @property
-    def moved(self) -> list[str]:
+    def x(self) -> Tensor:
+        return self.operand(0)
+
+    @property
+    def y(self) -> Tensor:
+        return self.outputs[0]
+
+    @property
+    def operands(self) -> list[Tensor]:
+        """Its inputs, and the outer tensors that its subgraphs read."""
+        nodes = ir.traversal.RecursiveGraphIterator([self]) if self.captures else [self]  # type: ignore[arg-type]
+        return [each for node in nodes for each in node.inputs if isinstance(each, Tensor)]
+
+    @property
+    def reads(self) -> list[Tensor]:
+        return [*self.operands, self.when] if self.when else self.operands
+
+    @property
+    def writes(self) -> list[Tensor]:
+        return [tensor for tensor in self.outputs if tensor.name]
+
+    @property
+    def reshapes(self) -> bool:
+        """Whether it keeps the elements and their order. A change of float format counts."""
+        if self.op_type == "Cast":
+            return self.x.element.kind == self.y.element.kind == "f"
+        return self.op_type in _RESHAPES
+
+    @property
+    def rearranges(self) -> bool:
+        return self.op_type == "Transpose" or self.reshapes
+
+    @property
+    def moved(self) -> list[Tensor]:
         """The inputs whose elements the node passes on unchanged."""
-        if self.op not in MOVES:
-            return []
-        return self.inputs if self.op in ("Concat", "Merge") else self.inputs[:1]
+        if self.op_type in ("Concat", "Merge"):
+            return self.operands[: 2 if self.op_type == "Merge" else None]
+        moves = self.op_type in CUTS or self.op_type in ("Expand", "Tile") or self.rearranges
+        return [self.x] if moves else []
 
-    def proto(self) -> onnx.NodeProto:
-        if self.original is None:
-            return onnx.helper.make_node(self.op, self.inputs, self.outputs, **self.attributes)
-        return onnx.NodeProto(
-            op_type=self.op,
-            domain=self.original.domain,
-            name=self.name,
-            input=self.inputs,
-            output=self.outputs,
-            attribute=self.original.attribute,
+    def argument(self, index: int, attribute: str) -> list[int] | None:
+        """Integers that older opsets give as an attribute: empty if absent, None if computed."""
+        if (tensor := self.input(index)) is None:
+            return list(self.get(attribute, ()))
+        return None if tensor.constant is None else tensor.constant.ravel().tolist()
+
+    def slices(self) -> dict[int, slice] | None:
+        """What a Slice takes from each axis that it names."""
+        if self.op_type != "Slice" or not (rank := self.x.rank):
+            return None
+        starts, ends, axes, steps = (
+            self.argument(*place) for place in enumerate(("starts", "ends", "axes", ""), 1)
         )
+        if starts is None or ends is None or axes is None or steps is None:
+            return None
+        spans = map(slice, starts, ends, steps or [1] * len(starts))
+        return dict(zip((a % rank for a in axes or range(len(starts))), spans, strict=True))
 
 
-def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
-    """Every graph inside ``node``, however deep."""
-    for attribute in node.attribute:
-        for graph in [attribute.g] if attribute.HasField("g") else attribute.graphs:
-            yield graph
-            for inner in graph.node:
-                yield from subgraphs(inner)
+def upstream(tensors: Iterable[Tensor], through: Callable[[Node], Iterable[Tensor]]) -> set[Tensor]:
+    """``tensors``, and all that they come from by way of the inputs that ``through`` picks."""
+    found, pending = set(), list(tensors)
+    while pending:
+        if (tensor := pending.pop()) not in found:
+            found.add(tensor)
+            if node := tensor.maker:
+                pending += through(node)
+    return found
+
+
+def values_of(node: Node) -> list[Tensor]:
+    """The inputs whose values, and not only their shapes, reach the outputs."""
+    return [] if node.op_type in ("Shape", "Size") else node.operands
+
+
+def origins(*tensors: Tensor) -> set[Tensor]:
+    """The tensors whose elements reach ``tensors`` unchanged."""
+    found = upstream(tensors, lambda node: node.moved)
+    return {tensor for tensor in found if not (tensor.maker and tensor.maker.moved)}
+
+
+def check_size(name: str | None, dims: Iterable[object]) -> None:
+    known = [size for size in dims if isinstance(size, int)]
+    if (elements := math.prod(known)) > MAX_ELEMENTS or min(known, default=0) < 0:
+        raise ModelFileError(
+            f"tensor {name!r} claims {elements:,} elements; the limit is {MAX_ELEMENTS:,}"
+        )

@@ -5,38 +5,44 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegate.graph.flow import Flow
-from tidegate.graph.node import Node
-from tidegate.graph.shapes import keeps_all
+from tidegate.graph.node import Node, Tensor
+from tidegate.graph.shapes import keeps_all, keeps_last
 from tidegate.network import Activation, HardSigmoid
 
+ELEMENTWISE = frozenset(
+    """Abs Acos Acosh Add And Asin Asinh Atan Atanh BiasGelu Cast CastLike Ceil Celu Clip Cos Cosh
+    Div Dropout Elu Equal Erf Exp FastGelu Floor Gelu Greater GreaterOrEqual HardSigmoid HardSwish
+    Identity IsInf IsNaN LeakyRelu Less LessOrEqual Log Max Mean Merge Min Mish Mod Mul Neg Not Or
+    Pow PRelu QuickGelu Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign
+    Sqrt Sub Sum Swish Tan Tanh ThresholdedRelu Where Xor""".split()  # noqa: SIM905
+)
+WINDOWED = {"Conv", "ConvTranspose", "MaxPool", "AveragePool", "LpPool"}
 ACTIVATIONS: dict[str, Activation] = {"Sigmoid": "sigmoid", "Tanh": "tanh", "Relu": "relu"}
 _CLIPS: dict[tuple, Activation] = {(0, 6): "relu6", (0, 1): HardSigmoid(1, 0), (0, None): "relu"}
 
 
-def activation_of(flow: Flow, node: Node) -> Activation | None:
-    if node.op == "HardSigmoid":
-        return HardSigmoid(node.attributes.get("alpha", 0.2), node.attributes.get("beta", 0.5))
-    if node.op == "Clip":
-        bounds = [node.attributes.get("min"), node.attributes.get("max")]
-        for index, name in enumerate(node.inputs[1:]):
-            if name:
-                fill = flow.facts[name].fill
-                bounds[index] = np.nan if fill is None else fill
+def activation_of(node: Node) -> Activation | None:
+    if node.op_type == "HardSigmoid":
+        return HardSigmoid(node.get("alpha", 0.2), node.get("beta", 0.5))
+    if node.op_type == "Clip":
+        bounds = [node.get("min"), node.get("max")]
+        for index, bound in enumerate(node.inputs[1:]):
+            if bound:
+                bounds[index] = np.nan if bound.fill is None else bound.fill
         return _CLIPS.get(tuple(bounds))
-    return ACTIVATIONS.get(node.op)
+    return ACTIVATIONS.get(node.op_type)
 
 
-def matrix_of(flow: Flow, node: Node) -> tuple[NDArray, NDArray] | None:
+def matrix_of(node: Node) -> tuple[NDArray, NDArray] | None:
     """``[outputs, inputs]`` weights and a bias, if ``node`` applies them to its first input.
 
     They apply along the last axis, or along axis 1 for a Conv, which must have a 1 × 1 kernel.
     """
-    w = flow.constant(node.input(1)) if node.op in ("MatMul", "Gemm", "Conv") else None
-    if w is None or w.dtype.kind != "f" or not w.size:
+    w = node.operand(1).constant if node.op_type in ("MatMul", "Gemm", "Conv") else None
+    if w is None or w.dtype.kind != "f" or not w.size or node.domain:
         return None
-    get = node.attributes.get
-    if node.op == "Conv":
+    get = node.get
+    if node.op_type == "Conv":
         plain = all(n == 1 for n in (*w.shape[2:], *get("strides", ()), get("group", 1)))
         w = w.reshape(w.shape[:2]) if plain and not any(get("pads", ())) else None
     elif w.ndim == 2 and not get("transA"):
@@ -46,20 +52,41 @@ def matrix_of(flow: Flow, node: Node) -> tuple[NDArray, NDArray] | None:
         w = None
     if w is None:
         return None
-    if not node.input(2):
+    if node.input(2) is None:
         return w, np.zeros(len(w))
-    bias = flow.constant(node.inputs[2])
+    bias = node.operand(2).constant
     if bias is None or (bias.size != 1 and bias.shape not in ((len(w),), (1, len(w)))):
         return None
     return w, np.broadcast_to(bias.ravel(), len(w)) * get("beta", 1.0)
 
 
-def flipped_size(flow: Flow, node: Node, axis: int) -> int | None:
+def flipped_size(node: Node, axis: int) -> int | None:
     """The length of ``axis``, if ``node`` does nothing but reverse it."""
-    spans, shape = flow.slices(node) if node.op == "Slice" else None, flow.shape(node.inputs[0])
+    spans, shape = node.slices(), node.x.dims
     if not spans or not shape or list(spans) != [axis] or not isinstance(size := shape[axis], int):
         return None
     return size if range(size)[spans[axis]] == range(size)[::-1] else None
+
+
+def end_of(node: Node) -> tuple[int, int] | None:
+    """The axis of which ``node`` takes only one end, and that end's index, 0 or -1."""
+    if node.op_type not in ("Gather", "Slice") or not (shape := node.x.dims):
+        return None
+    if node.op_type == "Gather":
+        axis, index = node.get("axis", 0) % len(shape), node.operand(1)
+        if index.constant is None or index.constant.size != 1 or index.rank > 1:
+            return None
+        start = index.constant.item()
+    else:
+        cuts = [(a, s) for a, s in (node.slices() or {}).items() if not keeps_all(s, shape[a])]
+        if len(cuts) != 1 or not (
+            keeps_last(cuts[0][1]) or (node.y.dims or shape)[cuts[0][0]] == 1
+        ):
+            return None
+        axis, start = cuts[0][0], cuts[0][1].start
+    if start == -1 or start + 1 == shape[axis]:
+        return axis, -1
+    return (axis, 0) if start == 0 else None
 
 
 class Cut(NamedTuple):
@@ -68,30 +95,31 @@ class Cut(NamedTuple):
     length: int
 
 
-def cut_of(flow: Flow, node: Node, output: str) -> Cut | None:
+def cut_of(output: Tensor) -> Cut | None:
     """The run of indices, on one axis, that a Split, Slice or Gather gives as ``output``."""
-    shape = flow.shape(node.inputs[0])
-    if not shape:
+    if (node := output.maker) is None or not node.moved or not (shape := node.x.dims):
         return None
-    axis, indices = node.attributes.get("axis", 0) % len(shape), None
-    if node.op == "Slice" and (spans := flow.slices(node)) is not None:
+    axis, indices = node.get("axis", 0) % len(shape), None
+    if (spans := node.slices()) is not None:
         cuts = [(a, s) for a, s in spans.items() if not keeps_all(s, shape[a])]
         axis, span = cuts[0] if cuts else (len(shape) - 1, slice(0, None, 1))
         if len(cuts) <= 1 and span.step == 1 and isinstance(size := shape[axis], int):
             indices = range(size)[span]
-    elif node.op == "Gather" and (index := flow.constant(node.inputs[1])) is not None:
+    elif node.op_type == "Gather" and (index := node.operand(1).constant) is not None:
         size = shape[axis]
-        if (
-            index.size == 1
-            and index.ndim <= 1
-            and isinstance(size, int)
-            and -size <= index.item() < size
-        ):
+        single = index.size == 1 and index.ndim <= 1
+        if single and isinstance(size, int) and -size <= index.item() < size:
             indices = range(size)[index.item() :][:1]
-    elif node.op == "Split" and all(node.outputs):
-        parts = [flow.shape(name) for name in node.outputs]
-        lengths = [n for part in parts if part and isinstance(n := part[axis], int)]
-        if len(lengths) == len(parts):
-            position = node.outputs.index(output)
-            indices = range(sum(lengths[:position]), sum(lengths[: position + 1]))
+    elif node.op_type == "Split" and (starts := _starts(node, axis)):
+        position = output.index() or 0
+        indices = range(starts[position], starts[position + 1])
     return Cut(axis, indices.start, len(indices)) if indices else None
+
+
+def _starts(split: Node, axis: int) -> list[int]:
+    """Where each part starts, and the last one ends. A long Split is asked once for every part."""
+    if not split.meta.get("starts"):
+        lengths = [n for y in split.outputs if y.dims and isinstance(n := y.dims[axis], int)]
+        known = len(lengths) == len(split.outputs)
+        split.meta["starts"] = np.cumsum([0, *lengths]).tolist() if known else []
+    return split.meta["starts"]

@@ -1,124 +1,113 @@
-"""An LSTM, GRU or RNN node: its layers, and how its tensors are arranged."""
+"""The one form that every recurrent layer takes in a flow, whatever it was in the file."""
 
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
+from tidegate.graph.node import Node, Tensor
+from tidegate.graph.sizes import Size, unknown
+from tidegate.graph.translation import DOMAIN
+from tidegate.network import Part, Recurrent
+from tidegate_hdl.errors import ModelFileError
 
-from tidegate.graph.flow import Flow
-from tidegate.graph.node import Node
-from tidegate.graph.sizes import unknown
-from tidegate.ops.onnx_layers import onnx_layers
-from tidegate_hdl.errors import InputError, ModelFileError, UnsupportedError
-
-Part = Literal["h", "c"]
-WEIGHTS = {1: "W", 2: "R", 3: "B", 7: "P"}
-LENGTHS = 4
-INITIAL: dict[int, Part] = {5: "h", 6: "c"}
+if TYPE_CHECKING:
+    from tidegate.graph.flow import Flow
 
 
-class Recurrence:
-    def __init__(self, flow: Flow, node: Node) -> None:
-        self.op, self.when, self.x = node.op, node.when, node.inputs[0]
-        self._node, self._dtype = node, flow.facts[self.x].dtype
-        attributes = dict(node.attributes)
-        self._batch_first = bool(attributes.pop("layout", 0))
-        weights = {key: node.input(index) for index, key in WEIGHTS.items() if node.input(index)}
-        for key, name in weights.items():
-            attributes[key] = flow.constant(name)
-            if attributes[key] is None:
-                raise UnsupportedError(
-                    f"{node} takes its {key} from the model's inputs; export it with its weights"
-                )
-        try:
-            self.directions = onnx_layers(node.op, node.name or node.op, ["x"], **attributes)
-        except InputError as error:
-            raise ModelFileError(f"{node}: {error}") from error
-        except UnsupportedError as error:
-            raise UnsupportedError(f"{node}: {error}") from error
-        layer = self.directions[0][0]
-        self.inputs, self.width = layer.w.shape[1], layer.r.shape[1]
+class Recurrence(Node):
+    """As :func:`.translation.recurrent_node`, in one direction and with time first.
 
-        self.x_axes = ("N", "T", "W") if self._batch_first else ("T", "N", "W")
-        shape = flow.shape(self.x) or (unknown(), unknown(), unknown())
-        self._expect(flow, "X", self.x, (None, None, self.inputs))
-        self.steps, self.streams = (shape[self.x_axes.index(letter)] for letter in "TN")
-        self.lengths = lengths_of(flow, node)
-        self.is_one_step = self.steps == 1 and self.lengths is None
+    ``lengths``, [N], ends each sequence early. With ``weights``, ``layer`` has only the right
+    shapes, and ``bind`` makes the real one from their values. ``doubt`` says why the state might
+    not be the one to carry from call to call.
+    """
 
-        self.initial: dict[Part, str] = {}
-        for index, part in INITIAL.items():
-            if name := node.input(index):
-                self._expect(flow, f"initial_{part}", name, self._state_shape())
-                if flow.facts[name].fill != 0:
-                    self.initial[part] = name
-        parts: tuple[Part | None, ...] = (None, "h", "c")
-        self.results = {name: part for name, part in zip(node.outputs, parts, strict=False) if name}
+    def __init__(
+        self,
+        flow: "Flow",
+        layer: Recurrent,
+        x: Tensor,
+        h: Tensor | None = None,
+        c: Tensor | None = None,
+        mask: Tensor | None = None,
+        cont: Tensor | None = None,
+        *,
+        lengths: Tensor | None = None,
+        reverse: bool = False,
+        repeat: bool = False,
+        stateful: bool = False,
+        weights: Sequence[Tensor] = (),
+        bind: Callable[..., Recurrent] | None = None,
+        doubt: str | None = None,
+    ) -> None:
+        outputs = [flow.tensor(f"{layer.name}:{part}") for part in ("y", *layer.state_widths)]
+        inputs = [x, h, c, mask, cont, lengths, *weights]
+        super().__init__(DOMAIN, "Recurrent", inputs, outputs=outputs, name=layer.name)
+        self.layer, self.bind, self.doubt = layer, bind, doubt
+        self.reverse, self.repeat, self.stateful = reverse, repeat, stateful
+        self.steps: Size = 1
+        self.streams: Size = 1
 
-    def axes_of(self, part: Part | None) -> tuple[str, ...]:
-        """The axes of Y, or of a final state, when there is one direction."""
-        if part is None:
-            return ("N", "T", "", "W") if self._batch_first else ("T", "", "N", "W")
-        return ("N", "", "W") if self._batch_first else ("", "N", "W")
+    def __str__(self) -> str:
+        return f"{type(self.layer).__name__} node {self.name!r}"
 
-    def pick(self, part: Part, direction: int) -> Callable:
-        """A function from an initial state to one direction's ``[N, width]`` of it."""
-        axis, expected = int(self._batch_first), self._state_shape()
+    @property
+    def initial(self) -> Mapping[Part, Tensor]:
+        """The parts of the state that do not start at zero."""
+        given = zip(self.layer.state_widths, self.inputs[1:3], strict=False)
+        return {part: tensor for part, tensor in given if tensor}
 
-        def pick(state: NDArray) -> list[NDArray]:
-            if not _agrees(state.shape, expected):
-                raise InputError(self._mismatch(f"initial_{part}", state.shape, expected))
-            return [state.take(direction, axis)]
+    @property
+    def final(self) -> Mapping[Part, Tensor]:
+        return dict(zip(self.layer.state_widths, self.outputs[1:], strict=True))
 
-        return pick
+    @property
+    def mask(self) -> Tensor | None:
+        return self.input(3)
 
-    def stack(self, part: Part | None) -> Callable:
-        """A function that joins the directions' outputs, or their states given any lengths."""
-        count, batch_first, dtype = len(self.directions), self._batch_first, self._dtype
+    @property
+    def cont(self) -> Tensor | None:
+        return self.input(4)
 
-        def stack(*arrays: NDArray) -> list[NDArray]:
-            if part is None and batch_first:
-                return [np.stack([y.swapaxes(0, 1) for y in arrays], 2).astype(dtype, copy=False)]
-            states = arrays[:count]
-            if len(arrays) > count:  # onnxruntime gives an empty sequence a final state of zero
-                states = tuple(np.where(arrays[count][:, None] > 0, each, 0) for each in states)
-            if part is None or batch_first:
-                return [np.stack(states, 1).astype(dtype, copy=False)]
-            return [np.array(states, dtype)]  # quicker than stack, which one-step models notice
+    @property
+    def lengths(self) -> Tensor | None:
+        return self.input(5)
 
-        return stack
+    @property
+    def weights(self) -> list[Tensor]:
+        return [tensor for tensor in self.inputs[6:] if tensor]
 
-    def _state_shape(self) -> tuple[int | None, ...]:
-        count = len(self.directions)
-        return (None, count, self.width) if self._batch_first else (count, None, self.width)
+    @property
+    def data(self) -> list[Tensor]:
+        """All that it reads but its initial state."""
+        return [tensor for tensor in (self.x, *self.inputs[3:], self.when) if tensor]
 
-    def _expect(self, flow: Flow, role: str, name: str, expected: tuple) -> None:
-        shape = flow.shape(name)
-        if shape is not None and self.when is None and not _agrees(shape, expected):
-            raise ModelFileError(self._mismatch(role, shape, expected))
+    def infer(self) -> None:
+        if self.when is None:
+            expect(str(self), "X", self.x, (None, None, self.layer.input_width))
+            for part, tensor in self.initial.items():
+                expect(str(self), f"initial_{part}", tensor, (None, self.layer.state_widths[part]))
+        known = self.x.dims if self.x.dims and self.x.rank == 3 else (unknown(), unknown())
+        self.steps, self.streams = known[:2]
+        for index, same_as_none in ((1, 0), (2, 0), (5, self.steps)):
+            if (operand := self.input(index)) and operand.fill == same_as_none:
+                self.replace_input_with(index, None)
+        self.y.dims = self.steps, self.streams, self.layer.width
+        for part, width in self.layer.state_widths.items():
+            self.final[part].dims = self.streams, width
+        for tensor in self.outputs:
+            tensor.type = self.x.type
 
-    def _mismatch(self, role: str, shape: tuple, expected: tuple) -> str:
+
+def layers_of(flow: "Flow") -> list[Recurrence]:
+    return [node for node in flow if isinstance(node, Recurrence)]
+
+
+def expect(owner: str, role: str, tensor: Tensor, expected: tuple[int | None, ...]) -> None:
+    if (dims := tensor.dims) is None:
+        return
+    fixed = ((got, want) for got, want in zip(dims, expected, strict=False) if isinstance(got, int))
+    if len(dims) != len(expected) or any(want not in (None, got) for got, want in fixed):
         got, want = (
-            ", ".join(str(n) if isinstance(n, int) else "?" for n in s) for s in (shape, expected)
+            ", ".join(str(n) if isinstance(n, int) else "?" for n in s) for s in (dims, expected)
         )
-        return f"{self._node}: {role} has shape [{got}]; expected [{want}]"
-
-
-def _agrees(shape: tuple, expected: tuple) -> bool:
-    return len(shape) == len(expected) and all(
-        want in (None, got) or not isinstance(got, int)
-        for got, want in zip(shape, expected, strict=True)
-    )
-
-
-def time_axis(node: Node) -> int:
-    return int(bool(node.attributes.get("layout")))
-
-
-def lengths_of(flow: Flow, node: Node) -> str | None:
-    """The node's ``sequence_lens``, unless they only repeat the length of its input."""
-    name, shape = node.input(LENGTHS), flow.shape(node.inputs[0])
-    if not name or (shape and flow.facts[name].fill == shape[time_axis(node)]):
-        return None
-    return name
+        raise ModelFileError(f"{owner}: {role} has shape [{got}]; expected [{want}]")

@@ -1,53 +1,50 @@
-"""Replacing spelled-out cells by ONNX's own recurrent nodes, for the later passes."""
+"""Replacing spelled-out cells by recurrences, for the later passes."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 
 import numpy as np
 
 from tidegate.graph.cells import Cell, gated_cell, plain_cell
-from tidegate.graph.chains import Chain, find_chains
+from tidegate.graph.chains import Chain, are_inputs, find_chains
 from tidegate.graph.flow import Flow
-from tidegate.graph.inference import add, emit
-from tidegate.graph.node import RESHAPES, Node
-from tidegate.graph.operators import cut_of
+from tidegate.graph.node import Node, Tensor, origins
+from tidegate.graph.recurrent import Recurrence
 from tidegate.graph.rows import RowReader, Rows
-from tidegate.graph.sizes import Size, product
+from tidegate.graph.simplify import simplify
+from tidegate.graph.standard import checked
 from tidegate.network import Activation, HardSigmoid
+from tidegate.ops.onnx_layers import onnx_layers
 from tidegate_hdl.errors import UnsupportedError
 
 
 def roll_up_cells(flow: Flow) -> None:
     # Gated cells go first, because each of their gates looks like a plain cell.
-    _replace(flow, gated_cell)
+    if _replace(flow, gated_cell):
+        simplify(flow)
     _replace(flow, plain_cell)
+    simplify(flow)
 
 
-def _replace(flow: Flow, match: Callable[[RowReader, Node], Cell | None]) -> None:
-    reader = RowReader(flow)
-    cells = [cell for node in flow.nodes if node.output(0) and (cell := match(reader, node))]
+def _replace(flow: Flow, match: Callable[[RowReader, Node], Cell | None]) -> bool:
+    reader = RowReader()
+    cells = [cell for node in flow if (cell := match(reader, node))]
     chains = [chain for chain in find_chains(reader, cells, join=True) if _recurs(flow, chain)]
-    if not chains:
-        return
-    try:
-        order = _in_order(flow, chains)
-    except CycleError:  # a step's input depends on an earlier step, as in a decoder
-        cells = [cell for chain in chains for cell in chain.cells]
-        try:
-            order = _in_order(flow, find_chains(reader, cells, join=False))
-        except CycleError as error:
-            raise UnsupportedError("an LSTM's output gate depends on its new cell state") from error
-    shapes = {name: flow.facts.pop(name).shape for node in flow.nodes for name in node.writes}
-    flow.nodes, flow.producer = [], {}
-    for item in order:
-        if isinstance(item, Chain):
-            _add_chain(flow, item, shapes)
-        elif item.op == "Concat":
-            _concatenate(flow, item)
-        else:
-            add(flow, item)
-    flow.prune()
+    if _is_circular(flow, chains):  # a step's input depends on an earlier step, as in a decoder
+        chains = find_chains(reader, [cell for chain in chains for cell in chain.cells], join=False)
+        if _is_circular(flow, chains):
+            raise UnsupportedError("an LSTM's output gate depends on its new cell state")
+    results: dict[Tensor, Tensor] = {}
+    for chain in chains:
+        with flow.placing(chain.cells[0].node.when, before=chain.cells[-1].node):
+            results |= _add_chain(flow, chain)
+    for old, new in results.items():
+        flow.replace(old, new)
+    if results:
+        flow.prune()
+        flow.graph.sort()
+    return bool(results)
 
 
 def _recurs(flow: Flow, chain: Chain) -> bool:
@@ -56,130 +53,83 @@ def _recurs(flow: Flow, chain: Chain) -> bool:
         return True
     return (
         chain.h is not None
-        and flow.origins(chain.h.tensor) <= set(flow.inputs)
-        and chain.cells[0].new_h in flow.origins(*flow.outputs.values())
+        and are_inputs(origins(chain.h.tensor))
+        and chain.cells[0].new_h in origins(*flow.outputs.values())
     )
 
 
-def _in_order(flow: Flow, chains: list[Chain]) -> list[Node | Chain]:
-    maker: dict[str, Node | Chain] = {name: node for node in flow.nodes for name in node.writes}
-    reads: dict[Node | Chain, Iterable[str | None]] = {node: node.reads for node in flow.nodes}
+def _is_circular(flow: Flow, chains: list[Chain]) -> bool:
+    """Whether some chain needs one of its own results before it can start."""
+    if not chains:
+        return False
+    needs: dict[object, Iterable[object]] = {y: [node] for node in flow for y in node.outputs}
+    needs |= {node: node.reads for node in flow}
     for chain in chains:
-        first = chain.cells[0]
-        for name in [cell.new_h for cell in chain.cells] + [chain.cells[-1].new_c]:
-            if name:
-                reads.pop(maker[name], None)
-                maker[name] = chain
-        operands = [chain.h, first.c, *(rows for step in chain.inputs for rows in step)]
-        reads[chain] = [first.node.when, *(rows.tensor for rows in operands if rows)]
-    needs = {item: [maker[n] for n in names if n in maker] for item, names in reads.items()}
-    return list(TopologicalSorter(needs).static_order())
+        operands = [chain.h, chain.cells[0].c, *(rows for step in chain.inputs for rows in step)]
+        needs[chain] = [rows.tensor for rows in operands if rows]
+        for result in [cell.new_h for cell in chain.cells] + [chain.cells[-1].new_c]:
+            needs[result] = [chain]
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError:
+        return True
+    return False
 
 
-def _add_chain(flow: Flow, chain: Chain, shapes: dict) -> None:
+def _add_chain(flow: Flow, chain: Chain) -> dict[Tensor, Tensor]:
+    """Add its recurrence, and return what stands for each of its cells' results."""
     first, last = chain.cells[0], chain.cells[-1]
-    when = first.node.when
-
-    def sequence(steps: Iterable[Rows]) -> str:
-        parts = [_one_step(flow, rows, when) for rows in steps]
-        return _concatenate(
-            flow, Node("Concat", parts, [flow.new_name("x")], {"axis": 0}, when=when)
-        )
-
-    parts = [sequence(steps) for steps in zip(*chain.inputs, strict=True)]
-    x = parts[0] if len(parts) == 1 else emit(flow, "Concat", parts, when, axis=2)
-    states = [rows and _one_step(flow, rows, when) for rows in (chain.h, first.c)]
-    node = recurrent_node(flow, chain, x, [name or "" for name in states])
-    add(flow, node)
-    y, *finals = node.outputs
-    results = dict(zip((last.new_h, last.new_c), finals, strict=False))
+    parts = [
+        flow.concatenate([flow.reshape(_columns(flow, r), [1, -1, r.width]) for r in steps], 0)
+        for steps in zip(*chain.inputs, strict=True)
+    ]
+    h, c = (r and flow.reshape(_columns(flow, r), [-1, r.width]) for r in (chain.h, first.c))
+    y, *finals = flow.add(
+        recurrence_of(flow, chain, first.node.name, flow.concatenate(parts, 2), h, c)
+    )
+    results = {old: new for old, new in zip((last.new_h, last.new_c), finals, strict=False) if old}
     if len(chain.cells) > 1:
         for step, cell in enumerate(chain.cells):
-            results[cell.new_h] = emit(flow, "Gather", [y, flow.new_constant(step)], when, axis=0)
-    for name, result in results.items():
-        shape = [1 if size == 1 else -1 for size in shapes[name][:-1]]
-        target = flow.new_constant([*shape, first.width])
-        add(flow, Node("Reshape", [result, target], [name], when=when))
+            results[cell.new_h] = flow.emit("Gather", y, flow.constant(step), axis=0)
+    return {
+        old: flow.reshape(new, [*(1 if n == 1 else -1 for n in (old.dims or ())[:-1]), first.width])
+        for old, new in results.items()
+    }
 
 
-def recurrent_node(flow: Flow, chain: Chain, x: str, states: list[str]) -> Node:
-    """The node that runs ``chain``'s cell over ``x``, from the initial h and c in ``states``."""
+def recurrence_of(
+    flow: Flow, chain: Chain, name: str, x: Tensor, h: Tensor | None, c: Tensor | None
+) -> Recurrence:
+    """``chain``'s cell, run over ``x`` from the initial ``h`` and ``c``."""
     cell = chain.cells[0]
     hard = [each for each in cell.activations if isinstance(each, HardSigmoid)]
-    attributes: dict = {
-        "hidden_size": cell.width,
-        "activations": list(map(_name, cell.activations)),
-    }
-    if hard:
-        attributes["activation_alpha"] = [float(each.alpha) for each in hard]
-        attributes["activation_beta"] = [float(each.beta) for each in hard]
-    if cell.op == "GRU":
-        attributes["linear_before_reset"] = int(cell.after_reset is not None)
-    count = 2 if cell.op == "LSTM" else 1
-    weights = [flow.new_constant(each[None], flow.facts[x].dtype) for each in chain.weights]
-    if chain.doubt:
-        flow.doubts.append(chain.doubt)
-    return Node(
+    make = partial(
+        onnx_layers,
         cell.op,
-        [x, *weights, "", *states[:count]],
-        [flow.new_name(cell.op) for _ in range(count + 1)],
-        attributes,
-        cell.node.name or cell.new_h,
-        cell.node.when,
+        name,
+        [],
+        **{key: array[None] for key, array in chain.weights._asdict().items()},
+        activations=list(map(_name, cell.activations)),
+        activation_alpha=[float(each.alpha) for each in hard],
+        activation_beta=[float(each.beta) for each in hard],
+        linear_before_reset=int(cell.after_reset is not None),
     )
+    return Recurrence(flow, checked(cell.node, make)[0][0], x, h, c, doubt=chain.doubt)
 
 
 def _name(activation: Activation) -> str:
     return "HardSigmoid" if isinstance(activation, HardSigmoid) else activation.capitalize()
 
 
-def _one_step(flow: Flow, rows: Rows, when: str | None) -> str:
-    """``rows`` as a ``[1, N, width]`` tensor."""
-    name, shape = rows.tensor, flow.shape(rows.tensor)
+def _columns(flow: Flow, rows: Rows) -> Tensor:
+    """A tensor that holds just ``rows``."""
+    tensor, shape = rows.tensor, rows.tensor.dims
     if not shape or (shape[-1] == 1 and rows.width > 1):  # a scalar that was broadcast
-        return emit(flow, "Expand", [name, flow.new_constant([1, 1, rows.width])], when)
+        return flow.emit("Expand", tensor, flow.constant([1, rows.width]))
     if rows.width != shape[-1]:
-        columns = flow.new_constant(np.arange(rows.start, rows.stop))
-        name = emit(flow, "Gather", [name, columns], when, axis=len(shape) - 1)
+        columns = flow.constant(np.arange(rows.start, rows.stop))
+        tensor = flow.emit("Gather", tensor, columns, axis=len(shape) - 1)
     if rows.pick is not None:
         axis, index = rows.pick
-        name = emit(flow, "Gather", [name, flow.new_constant(index)], when, axis=len(shape) + axis)
-    return emit(flow, "Reshape", [name, flow.new_constant([1, -1, rows.width])], when)
-
-
-def _concatenate(flow: Flow, node: Node) -> str:
-    """Add a Concat. One that only puts a sequence's steps together again becomes a Transpose."""
-    if len(node.inputs) == 1:
-        add(flow, replace(node, op="Identity", attributes={}, original=None))
-    elif found := _restacked(flow, node):
-        source, perm, shape = found
-        moved = emit(flow, "Transpose", [source], node.when, perm=perm)
-        add(flow, Node("Reshape", [moved, flow.new_constant(shape)], node.outputs, when=node.when))
-    else:
-        add(flow, node)
-    return node.outputs[0]
-
-
-def _restacked(flow: Flow, node: Node) -> tuple[str, list[int], list[Size]] | None:
-    wholes = set()
-    for index, name in enumerate(node.inputs):
-        while (maker := flow.producer.get(name)) and maker.op in RESHAPES:
-            name = maker.inputs[0]
-        cut = maker and cut_of(flow, maker, name)
-        if not maker or not cut or (cut.start, cut.length) != (index, 1):
-            return None
-        wholes.add((maker.inputs[0], cut.axis))
-    (source, axis), *others = wholes
-    whole, pieces = flow.shape(source), {flow.shape(name) for name in node.inputs}
-    piece = pieces.pop()
-    if others or pieces or not whole or not piece or whole[axis] != len(node.inputs):
-        return None
-    along = node.attributes["axis"] % len(piece)
-    shape = [-1 if not isinstance(size, int) else size for size in piece]
-    rest = [a for a in range(len(whole)) if a != axis]
-    for place in range(len(whole)):
-        outer = product(whole[a] for a in rest[:place])
-        if piece[along] == 1 and outer == product(piece[:along]) and shape.count(-1) <= 1:
-            shape[along] = len(node.inputs)
-            return source, [*rest[:place], axis, *rest[place:]], list(shape)
-    return None
+        tensor = flow.emit("Gather", tensor, flow.constant(index), axis=len(shape) + axis)
+    return tensor

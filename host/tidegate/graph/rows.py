@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegate.graph.flow import Flow
-from tidegate.graph.node import REARRANGES, Node
+from tidegate.graph.node import Node, Tensor
 from tidegate.graph.operators import activation_of, cut_of, flipped_size, matrix_of
 from tidegate.network import Activation, HardSigmoid
 
@@ -19,7 +18,7 @@ from tidegate.network import Activation, HardSigmoid
 class Rows(NamedTuple):
     """Columns ``start`` to ``stop`` of ``tensor``, at one index of an axis, with ``pick``."""
 
-    tensor: str
+    tensor: Tensor
     start: int
     stop: int
     pick: tuple[int, int] | None = None  # the axis, counted from the end, and the index
@@ -47,13 +46,12 @@ class Affine:
 
 
 class RowReader:
-    def __init__(self, flow: Flow) -> None:
-        self.flow = flow
+    def __init__(self) -> None:
         self._affine: dict[Rows, Affine | None] = {}
 
-    def whole(self, tensor: str, pick: tuple[int, int] | None = None) -> Rows | None:
+    def whole(self, tensor: Tensor, pick: tuple[int, int] | None = None) -> Rows | None:
         """All of ``tensor``, if it is such a matrix."""
-        shape = self.flow.shape(tensor)
+        shape = tensor.dims
         if not shape or not isinstance(shape[-1], int) or not shape[-1]:
             return None
         leading = list(shape[:-1])
@@ -65,16 +63,16 @@ class RowReader:
 
     def source(self, rows: Rows) -> Rows:
         """The same values, as near to where they were computed as can be told."""
-        while (node := self.flow.producer.get(rows.tensor)) and (found := self._back(node, rows)):
+        while (node := rows.tensor.maker) and (found := self._back(node, rows)):
             rows = found
         return rows
 
     def operands(self, rows: Rows, op: str) -> list[Rows]:
         """The operands of the elementwise ``op`` that gives ``rows``, if that is what does."""
-        node = self.flow.producer.get(rows.tensor)
-        if node is None or node.op != op:
+        node = rows.tensor.maker
+        if node is None or node.op_type != op:
             return []
-        found = [self._operand(name, rows) for name in node.inputs]
+        found = [self._operand(tensor, rows) for tensor in node.operands]
         return [] if None in found else [each for each in found if each]
 
     def pairs(self, rows: Rows, op: str) -> list[tuple[Rows, Rows]]:
@@ -89,9 +87,9 @@ class RowReader:
             if (value := self.constant(factor)) is not None and np.allclose(value, sixth, 1e-7, 0):
                 found = self.activated(inner)
                 return (HardSigmoid(1 / 6, 0), found[1]) if found and found[0] == "relu6" else None
-        node = self.flow.producer.get(rows.tensor)
-        activation = node and activation_of(self.flow, node)
-        argument = self._operand(node.inputs[0], rows) if node and activation else None
+        node = rows.tensor.maker
+        activation = node and activation_of(node)
+        argument = self._operand(node.x, rows) if node and activation else None
         return (activation, argument) if activation and argument else None
 
     def gate(self, rows: Rows) -> tuple[Activation, Affine] | None:
@@ -107,12 +105,12 @@ class RowReader:
 
     def constant(self, rows: Rows) -> NDArray | None:
         """The one row that a constant repeats."""
-        facts = self.flow.facts[rows.tensor]
-        if isinstance(facts.fill, int | float):
-            return np.full(rows.width, float(facts.fill))
-        if facts.constant is None or not facts.constant.size:
+        tensor = rows.tensor
+        if isinstance(tensor.fill, int | float):
+            return np.full(rows.width, float(tensor.fill))
+        if tensor.constant is None or not tensor.constant.size:
             return None
-        matrix = facts.constant.reshape(-1, facts.constant.shape[-1])
+        matrix = tensor.constant.reshape(-1, tensor.constant.shape[-1])
         if not (matrix == matrix[0]).all():
             return None
         return matrix[0, rows.start : rows.stop].astype(np.float64)
@@ -137,10 +135,10 @@ class RowReader:
         for factor, other in self.pairs(rows, "Mul"):
             if (value := self.constant(factor)) is not None and (inner := self.affine(other)):
                 return inner.scaled(value)
-        node = self.flow.producer.get(rows.tensor)
-        if node is None or node.op == "Conv" or (product := matrix_of(self.flow, node)) is None:
+        node = rows.tensor.maker
+        if node is None or node.op_type == "Conv" or (product := matrix_of(node)) is None:
             return None
-        if (operand := self.whole(node.inputs[0], rows.pick)) is None:
+        if (operand := self.whole(node.x, rows.pick)) is None:
             return None
         w, bias = (part[rows.start : rows.stop] for part in product)
         total, start = Affine(bias.astype(np.float64)), 0
@@ -150,50 +148,54 @@ class RowReader:
         return total if start == w.shape[1] else None
 
     def _concatenated(self, rows: Rows) -> list[Rows]:
-        node = self.flow.producer.get(rows.tensor)
-        if node is None or node.op != "Concat" or rows != self.whole(rows.tensor):
+        node = rows.tensor.maker
+        if node is None or node.op_type != "Concat" or rows != self.whole(rows.tensor):
             return [rows]
-        parts = [self.whole(name) for name in node.inputs]
+        parts = [self.whole(tensor) for tensor in node.operands]
         if None in parts or sum(part.width for part in parts if part) != rows.width:
             return [rows]
         return [each for part in parts if part for each in self._concatenated(self.source(part))]
 
-    def _operand(self, name: str, result: Rows) -> Rows | None:
-        """What ``name`` contributes to ``result``, the columns of an elementwise node's output."""
-        facts, shape = self.flow.facts[name], self.flow.shape(result.tensor)
-        if facts.shape is not None and all(n == 1 for n in facts.shape) and facts.fill is not None:
-            return Rows(name, 0, result.width)
+    def _operand(self, tensor: Tensor, result: Rows) -> Rows | None:
+        """What ``tensor`` contributes to ``result``, columns of an elementwise node's output."""
+        shape = result.tensor.dims
+        if tensor.dims is not None and all(n == 1 for n in tensor.dims) and tensor.fill is not None:
+            return Rows(tensor, 0, result.width)
         pick = result.pick
-        if pick is not None and facts.shape is not None and len(facts.shape) < -pick[0]:
+        if pick is not None and tensor.dims is not None and len(tensor.dims) < -pick[0]:
             pick = None
-        whole = self.whole(name, pick)
+        whole = self.whole(tensor, pick)
         if whole is None or shape is None or whole.width != shape[-1]:
             return None
         return self.source(whole._replace(start=result.start, stop=result.stop))
 
     def _back(self, node: Node, rows: Rows) -> Rows | None:
         """The same values in the input of ``node``, if it only moves them."""
-        if not node.moved or node.op == "Merge" or (node.op == "Concat" and len(node.inputs) > 1):
+        if (
+            not node.moved
+            or node.op_type == "Merge"
+            or (node.op_type == "Concat" and len(node.inputs) > 1)
+        ):
             return None
-        before, after = self.flow.shape(node.inputs[0]), self.flow.shape(rows.tensor)
+        before, after = node.x.dims, rows.tensor.dims
         if not before or not after:
             return None
         offset, pick = 0, rows.pick
-        if node.op in REARRANGES or node.op == "Concat":
-            perm = node.attributes.get("perm", [0])
+        if node.rearranges or node.op_type == "Concat":
+            perm = node.get("perm", [0])
             if pick or before[-1] != after[-1]:
                 return None
-            if node.op == "Transpose" and perm[-1] != len(before) - 1:
+            if node.op_type == "Transpose" and perm[-1] != len(before) - 1:
                 return None
-        elif pick and (size := flipped_size(self.flow, node, len(before) + pick[0])):
+        elif pick and (size := flipped_size(node, len(before) + pick[0])):
             pick = (pick[0], size - 1 - pick[1])
-        elif (cut := cut_of(self.flow, node, rows.tensor)) is None:
+        elif (cut := cut_of(rows.tensor)) is None:
             return None
-        elif cut.axis == len(before) - 1 and node.op != "Gather":
+        elif cut.axis == len(before) - 1 and node.op_type != "Gather":
             offset = cut.start
         elif cut.length == 1 and pick is None and cut.axis < len(before) - 1:
             pick = (cut.axis - len(before), cut.start)
         else:
             return None
-        whole = self.whole(node.inputs[0], pick)
+        whole = self.whole(node.x, pick)
         return whole and whole._replace(start=rows.start + offset, stop=rows.stop + offset)

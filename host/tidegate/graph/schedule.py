@@ -1,146 +1,159 @@
 """Putting the device's groups and the remaining nodes in order, as a graph's steps."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Mapping
 from graphlib import TopologicalSorter
 
 from numpy.typing import NDArray
 
 from tidegate.graph.flow import Flow
 from tidegate.graph.fusion import Fusion
-from tidegate.graph.group import arranging
-from tidegate.graph.node import MOVES, Node
-from tidegate.graph.runtime import Session
+from tidegate.graph.group import arranging, name_of
+from tidegate.graph.node import Node, Tensor
+from tidegate.graph.session import Session, graph_of
 from tidegate.runtime.description import DeviceStep, HostStep, Step
 
 Item = Node | HostStep | DeviceStep
-_BOOKKEEPING = MOVES | {"Shape", "Size", "ConstantOfShape", "Cast", "Not"}
+_BOOKKEEPING = {"Shape", "Size", "ConstantOfShape", "Cast", "Not"}
 
 
-def schedule(flow: Flow, state_outputs: set[str], sequences: set[str]) -> list[Step]:
-    items = _needed_items(flow, Fusion(flow, sequences))
-    makers = defaultdict(list)
-    for item in items:
-        for name in item.writes:
-            makers[name].append(item)
-    needs = {item: [maker for n in _reads(item) for maker in makers.get(n, ())] for item in items}
-    order = list(TopologicalSorter(needs).static_order())
+class Schedule:
+    """``origins`` has the node that each dense layer on the device was, under the layer's name."""
 
-    # Nodes share a session where they can. Those that only serve the state going in, or only the
-    # state coming out, are kept apart, so that a stream can pass them over.
-    uses: dict[str, set[str]] = defaultdict(set)
-    for name in flow.outputs:
-        uses[name].add("final" if name in state_outputs else "data")
-    kinds: dict[Item, object] = {}
-    for item in reversed(order):
-        use = {each for name in item.writes for each in uses[name]}
-        kinds[item] = (item.when, *use) if len(use) == 1 else (item.when, "data")
-        initial = item.initial.values() if isinstance(item, DeviceStep) else ()
-        for name in _reads(item):
-            if name in initial:
-                uses[name].add("initial")
-            else:
-                uses[name] |= {"data"} if isinstance(item, DeviceStep) else use
-    levels: dict[Item, int] = {}
-    batches = defaultdict(list)
-    for item in order:
-        kinds[item] = kinds[item] if isinstance(item, Node) else item
-        levels[item] = max((levels[m] + (kinds[m] != kinds[item]) for m in needs[item]), default=0)
-        batches[levels[item], kinds[item]].append(item)
+    def __init__(self, flow: Flow, fusion: Fusion, makers: Mapping[str, HostStep]) -> None:
+        self._flow, self._fusion, self._makers = flow, fusion, {**fusion.makers, **makers}
+        self.origins: dict[str, Node | Tensor] = {}
+        self._repeats: Counter[str] = Counter()
+        self._items = self._needed_items()
 
-    ordered = [batches[key] for key in sorted(batches, key=lambda key: key[0])]
-    shared = set(flow.outputs)
-    for batch in ordered:
-        written = {name for item in batch for name in item.writes}
-        shared.update(name for item in batch for name in _reads(item) if name not in written)
-    return [
-        _session(flow, [item for item in batch if isinstance(item, Node)], shared)
-        if isinstance(batch[0], Node)
-        else batch[0]
-        for batch in ordered
-    ]
+    def steps(self, state_outputs: Collection[str]) -> list[Step]:
+        makers = defaultdict(list)
+        for item in self._items:
+            for name in _writes(item):
+                makers[name].append(item)
+        needs = {item: [m for n in _reads(item) for m in makers.get(n, ())] for item in self._items}
+        order = list(TopologicalSorter(needs).static_order())
+        kinds = self._kinds(order, state_outputs)
+        levels: dict[Item, int] = {}
+        batches = defaultdict(list)
+        for item in order:
+            after = (levels[other] + (kinds[other] != kinds[item]) for other in needs[item])
+            levels[item] = max(after, default=0)
+            batches[levels[item], kinds[item]].append(item)
+
+        ordered = [batches[key] for key in sorted(batches, key=lambda key: key[0])]
+        shared = set(self._flow.outputs)
+        for batch in ordered:
+            written = {name for item in batch for name in _writes(item)}
+            shared.update(name for item in batch for name in _reads(item) if name not in written)
+        return [
+            self._session([item for item in batch if isinstance(item, Node)], shared)
+            if isinstance(batch[0], Node)
+            else batch[0]
+            for batch in ordered
+        ]
+
+    def _kinds(self, order: list[Item], state_outputs: Collection[str]) -> dict[Item, object]:
+        """Nodes of a kind share a session. Those that only serve the state going in, or only the
+        state coming out, are kept apart, so that a stream can pass them over."""
+        uses: dict[str, set[str]] = defaultdict(set)
+        for name in self._flow.outputs:
+            uses[name].add("final" if name in state_outputs else "data")
+        kinds: dict[Item, object] = {}
+        for item in reversed(order):
+            use = {each for name in _writes(item) for each in uses[name]}
+            only = min(use) if len(use) == 1 else "data"
+            kinds[item] = (item.when, only) if isinstance(item, Node) else item
+            for name in _reads(item):
+                if not isinstance(item, DeviceStep):
+                    uses[name] |= use
+                else:
+                    is_initial = item.carries and name in item.initial.values()
+                    uses[name].add("initial" if is_initial else "data")
+        return kinds
+
+    def _needed_items(self) -> list[Item]:
+        """What the outputs depend on. A group is cut down to the results that are wanted of it."""
+        groups = self._fusion.groups
+        group_of = {tensor: group for group in groups for tensor in group.results}
+        items: dict[Item, None] = {}
+        wanted: set[str] = set()
+        pending = [tensor.name for tensor in self._flow.outputs.values()]
+        for name, tensor in self._flow.outputs.items():
+            if name != tensor.name:
+                items[arranging([tensor.name], name, _same, None)] = None
+        while pending:
+            if (name := pending.pop()) in wanted:
+                continue
+            wanted.add(name)
+            if group := group_of.get(name):
+                steps = group.to_steps(name.__eq__, str)
+                own = {each for step in steps for each in step.writes}
+                pending += [each for step in steps for each in _reads(step) if each not in own]
+                continue
+            for item in self._makers_of(name):
+                items[item] = None
+                pending += _reads(item)
+        needed = [group for group in groups if not wanted.isdisjoint(group.results)]
+        return [*items, *(s for g in needed for s in g.to_steps(wanted.__contains__, self._name))]
+
+    def _name(self, layer: str) -> str:
+        """The name to show. A dense layer may be in two networks, and so may an input."""
+        origin = self._fusion.origins[layer]
+        name = origin.name if isinstance(origin, Node) else f"{origin.name} (input)"
+        self._repeats[name] += 1
+        name = name if self._repeats[name] == 1 else f"{name} ({self._repeats[name]})"
+        self.origins[name] = origin
+        return name
+
+    def _makers_of(self, name: str) -> list[Item]:
+        if name in self._makers:
+            return [self._makers[name]]
+        tensor = self._flow.tensors[name]
+        if (value := tensor.constant) is not None:
+            return [arranging([], name, lambda: [value.copy()], None)]
+        if (node := tensor.maker) and node.op_type == "Merge":
+            branches = zip(node.moved, node.operands[2:], strict=True)
+            return [arranging([result.name], name, _same, guard) for result, guard in branches]
+        return [node] if node else []
+
+    def _session(self, nodes: list[Node], shared: set[str]) -> HostStep:
+        written = dict.fromkeys(tensor for node in nodes for tensor in node.writes)
+        read = dict.fromkeys(tensor for node in nodes for tensor in node.operands)
+        inputs = [tensor for tensor in read if tensor.constant is None and tensor not in written]
+        outputs = [tensor for tensor in written if tensor.name in shared]
+        working = list(filter(_computes, nodes))
+        counts = Counter(node.op_type for node in working or nodes)
+        first, reasons = (working or nodes)[0], self._fusion.reasons
+        return HostStep(
+            first.name,
+            ", ".join(op if count == 1 else f"{count} × {op}" for op, count in counts.items()),
+            [tensor.name for tensor in inputs],
+            [tensor.name for tensor in outputs],
+            Session(lambda: graph_of(nodes, inputs, outputs), self._flow.opsets),
+            arranges=not working,
+            when=name_of(first.when),
+            reason="; ".join(f"{n.name}: {reasons[n]}" for n in nodes if n in reasons) or None,
+        )
+
+
+def _computes(node: Node) -> bool:
+    if node.op_type == "Gather" and node.x.constant is not None:  # an embedding
+        return True
+    return not (node.moved or node.op_type in _BOOKKEEPING or node.writes[0].sizes is not None)
 
 
 def _reads(item: Item) -> list[str]:
+    """A session holds its own constants. Any other step is given them."""
+    if isinstance(item, Node):
+        return [tensor.name for tensor in item.reads if tensor.constant is None]
     initial = item.initial.values() if isinstance(item, DeviceStep) else ()
     return [*item.reads, *initial, *filter(None, [item.when])]
 
 
-def _needed_items(flow: Flow, fusion: Fusion) -> list[Item]:
-    """What the outputs depend on. A group is cut down to the results that are wanted of it."""
-    group_of = {tensor: group for group in fusion.groups for tensor in group.results}
-    items: dict[Item, None] = {}
-    wanted: set[str] = set()
-    pending = list(flow.outputs.values())
-    for name, tensor in flow.outputs.items():
-        if name != tensor:
-            items[arranging([tensor], name, _same, None)] = None
-
-    def steps_of(name_layer: Callable[[str], str]) -> list[Step]:
-        groups = [group for group in fusion.groups if not wanted.isdisjoint(group.results)]
-        return [step for g in groups for step in g.to_steps(wanted.__contains__, name_layer)]
-
-    while pending:
-        while pending:
-            if (name := pending.pop()) not in wanted:
-                wanted.add(name)
-                for item in () if name in group_of else _makers(flow, fusion, name):
-                    items[item] = None
-                    pending += [n for n in _reads(item) if _is_passed(flow, item, n)]
-        steps = steps_of(str)
-        pending = [name for step in steps for name in _reads(step) if name not in wanted]
-
-    seen: Counter[str] = Counter()
-
-    def unique(name: str) -> str:
-        title = fusion.titles[name]
-        seen[title] += 1
-        return title if seen[title] == 1 else f"{title} ({seen[title]})"
-
-    return [*items, *steps_of(unique)]
-
-
-def _is_passed(flow: Flow, item: Item, name: str) -> bool:
-    """A session holds its own constants. Any other step is given them."""
-    return not isinstance(item, Node) or flow.constant(name) is None
-
-
-def _makers(flow: Flow, fusion: Fusion, name: str) -> Iterable[Item]:
-    if name in fusion.makers:
-        return [fusion.makers[name]]
-    if name in flow.facts and (value := flow.constant(name)) is not None:
-        return [arranging([], name, lambda: [value.copy()], None)]
-    node = flow.producer.get(name)
-    if node is not None and node.op == "Merge":
-        branches = zip(node.inputs, node.captures, strict=True)
-        return [arranging([tensor], name, _same, guard) for tensor, guard in branches]
-    return [node] if node else []
+def _writes(item: Item) -> list[str]:
+    return [tensor.name for tensor in item.writes] if isinstance(item, Node) else item.writes
 
 
 def _same(array: NDArray) -> list[NDArray]:
     return [array]
-
-
-def _session(flow: Flow, nodes: list[Node], shared: set[str]) -> HostStep:
-    written = [name for node in nodes for name in node.writes]
-    read = dict.fromkeys(name for node in nodes for name in (*node.inputs, *node.captures) if name)
-    constants = {name: value for name in read if (value := flow.constant(name)) is not None}
-    inputs = {name: flow.facts[name].type for name in read.keys() - {*constants, *written}}
-    outputs = [name for name in written if name in shared]
-    working = [
-        node
-        for node in nodes
-        if (node.op not in _BOOKKEEPING and flow.facts[node.writes[0]].sizes is None)
-        or (node.op == "Gather" and node.inputs[0] in constants)
-    ]
-    counts = Counter(node.op for node in working or nodes)
-    first = (working or nodes)[0]
-    return HostStep(
-        first.name or first.writes[0],
-        ", ".join(op if count == 1 else f"{count} × {op}" for op, count in counts.items()),
-        list(inputs),
-        outputs,
-        Session(nodes, inputs, outputs, constants, flow.opsets),
-        arranges=not working,
-        when=first.when,
-    )

@@ -12,7 +12,7 @@ import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
-from tidegate.network import GRU, LSTM, RNN, HardSigmoid
+from tidegate.network import GRU, LSTM, RNN, HardSigmoid, Recurrent
 
 DOMAIN = "tidegate"
 
@@ -33,7 +33,7 @@ class Translation:
 
 
 def recurrent_node(
-    layer: LSTM | GRU | RNN,
+    layer: Recurrent,
     x: ir.Value,
     *,
     h: ir.Value | None = None,
@@ -62,15 +62,20 @@ def recurrent_node(
         elif value is not None:  # numbers are tensors too, since a float attribute has 32 bits
             value = astuple(value) if isinstance(value, HardSigmoid) else value
             attributes.append(ir.AttrTensor(name, ir.Tensor(np.asarray(value))))
-    rows, width = np.shape(layer.r)
     leading = [None, None] if x.shape is None else list(x.shape)[:2]
-    shapes = [[*leading, width], [leading[-1], width], [leading[-1], rows // 4]]
+    shapes = [[*leading, layer.width], *([leading[-1], n] for n in layer.state_widths.values())]
     outputs = [ir.Value(type=x.type, shape=ir.Shape(shape)) for shape in shapes]
-    return ir.Node(
-        DOMAIN,
-        "Recurrent",
-        [x, h, c, mask, cont],
-        attributes,
-        outputs=outputs if isinstance(layer, LSTM) else outputs[:2],
-        name=layer.name,
-    )
+    inputs = [x, h, c, mask, cont]
+    return ir.Node(DOMAIN, "Recurrent", inputs, attributes, outputs=outputs, name=layer.name)
+
+
+def layer_in(node: ir.Node) -> Recurrent:
+    """The layer that :func:`recurrent_node` was given."""
+    kind = {"LSTM": LSTM, "GRU": GRU, "RNN": RNN}[node.attributes["kind"].value]
+    options = {}
+    for name in (option.name for option in fields(kind) if option.name in node.attributes):
+        if not isinstance(value := node.attributes[name].value, str):
+            value = value.numpy() if value.shape.rank() else value.numpy().item()
+            value = HardSigmoid(*value.tolist()) if name.endswith("activation") else value
+        options[name] = value
+    return kind(node.name, [], **options)

@@ -1,12 +1,14 @@
-"""Model files. Each reader is a module with ``read(path) -> Graph``, imported when first used."""
+"""Model files. Each reader is a module with ``translate(path)``, imported when first used."""
 
 import os
+import struct
+from collections.abc import Collection, Mapping
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
 from tidegate.runtime.description import Graph
-from tidegate_hdl.errors import ModelFileError, ToolError, UnsupportedError
+from tidegate_hdl.errors import Error, ModelFileError, ToolError, UnsupportedError
 
 READERS = {
     ".onnx": "onnx",
@@ -27,33 +29,54 @@ WAYS_OUT = {
     ".pb": "convert it to ONNX with tf2onnx",
 }
 
+# Formats leave most of their rules to a runtime, so a damaged file can break any stage.
+_DAMAGE = (
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+    struct.error,
+)
 
-def read(path: str | os.PathLike[str]) -> Graph:
-    """The model in ``path``, whose suffix says what it is."""
+
+def read(
+    path: str | os.PathLike[str],
+    *,
+    on_host: Collection[str] = (),
+    state: Mapping[str, str] | None = None,
+) -> Graph:
+    """The model in ``path``, whose suffix says what it is.
+
+    ``on_host`` names layers to keep on the host, and ``state`` maps outputs to inputs they feed.
+    """
+    from tidegate.graph.partition import partition  # onnx is slow to import
+
     path = Path(path)
     suffix = path.suffix.lower()
     if suffix in WAYS_OUT:
         raise UnsupportedError(f"{path}: {suffix} files are not read; {WAYS_OUT[suffix]}")
     if suffix not in READERS:
         raise ModelFileError(f"{path}: expected a model file ending in {', '.join(READERS)}")
+    reader = import_module(f"{__name__}.{READERS[suffix]}")
     try:
         if not path.is_file():
-            raise ModelFileError(f"{path}: {'not a file' if path.exists() else 'no such file'}")
+            raise ModelFileError("not a file" if path.exists() else "no such file")
         if path.stat().st_size == 0:
-            raise ModelFileError(f"{path}: the file is empty")
-        reader = import_module(f"{__name__}.{READERS[suffix]}")
-        if hasattr(reader, "translate"):
-            graph = import_module(f"{__name__}.onnx").partition(reader.translate(path), path)
-        else:
-            graph = reader.read(path)
+            raise ModelFileError("the file is empty")
+        if not hasattr(reader, "translate"):
+            return reader.read(path)
+        return partition(reader.translate(path), on_host=on_host, state=state)
+    except Error as error:
+        message = " ".join(str(error).removeprefix(f"{path}: ").split())
+        raise type(error)(f"{path}: {message}") from error
     except OSError as error:
         raise ModelFileError(f"{error.filename or path}: {error.strerror or error}") from error
-    if not any(step.recurrent for step in graph.device_steps):
-        raise UnsupportedError(
-            f"{path}: nothing in this model would run on the device: "
-            "it has no LSTM, GRU or RNN layer"
-        )
-    return graph
+    except _DAMAGE as error:
+        detail = " ".join(str(error).split())[:400]
+        raise ModelFileError(f"{path}: damaged, or not a valid model ({detail})") from error
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

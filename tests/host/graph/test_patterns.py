@@ -146,7 +146,7 @@ def test_axes_of_equal_length_are_not_confused(tmp_path, move):
         save(tmp_path, text, **CONSTANTS, cube=[4, 4, 4], rows=[16, 4]), {"x": noise(4, 4, 3)}
     )
     assert [len(step.recurrent) for step in graph.device_steps if step.recurrent] == [1, 1]
-    assert (graph.why_not_streamable() is None) == ("[0, 2, 1]" in move)  # time is still first
+    assert (graph.why_not_streamable() is None) == ("[2, 1, 0]" not in move)  # time as features
 
 
 @pytest.mark.parametrize(

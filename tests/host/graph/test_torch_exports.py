@@ -186,8 +186,7 @@ def test_a_last_step_head_follows_the_stream(tmp_path, model_tiny, last, dynamo)
     x = noise(2, 4, 5)
     path = export(tmp_path, model, {"x": x}, dynamo, {"x": [0, 1]})
     graph = check(path, {"x": x}, model_tiny)
-    assert plan(graph) == ["GRU 5→6, GRU 6→6", "Dense 6→3"]
-    assert [step.once for step in graph.device_steps] == [False, True]
+    assert plan(graph) == ["GRU 5→6, GRU 6→6, Dense 6→3"]
     stream = Program(graph, ReferenceProgram).stream()
     stream.push({"x": x})
     (result,) = stream.push({"x": x}).values()

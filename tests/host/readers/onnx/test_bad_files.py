@@ -33,12 +33,7 @@ def test_other_contents(tmp_path, data):
     ("old", "new", "error", "message"),
     [
         ("LSTM<hidden_size=4>(x, W, R)", "Relu(x)", UnsupportedError, "nothing in this model"),
-        (
-            "LSTM",
-            "com.microsoft.DynamicQuantizeLSTM",
-            UnsupportedError,
-            "DynamicQuantizeLSTM.*float model",
-        ),
+        ("LSTM", "my.Cell", UnsupportedError, "Cell node 'y' is neither standard ONNX nor"),
         (
             "=4>",
             '=4, activations=["Sigmoid", "Elu", "Tanh"]>',
@@ -49,7 +44,7 @@ def test_other_contents(tmp_path, data):
         ("=4>", "=5>", ModelFileError, "LSTM node 'y'.*R"),
         ("N, 3]", "N, 7]", ModelFileError, r"X has shape \[\?, \?, 7\]; expected \[\?, \?, 3\]"),
         ("(x, W", "(x, x", UnsupportedError, "takes its W from the model's inputs"),
-        ("(x, W", "(z, W", ModelFileError, "'z' is used before"),
+        ("(x, W", "(z, W", ModelFileError, "'z' is used, but nothing defines it"),
         ("float[", "string[", UnsupportedError, "'x' is not a tensor of real numbers"),
         ("T, N,", "1000000, 1000000,", ModelFileError, "'x' claims 3,000,000,000,000 elements"),
         (

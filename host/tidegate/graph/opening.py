@@ -1,0 +1,71 @@
+"""Reading a model with T and N left open, where its format declares them and yet allows others."""
+
+from contextlib import suppress
+
+from tidegate.graph.axes import Trace
+from tidegate.graph.flow import Flow
+from tidegate.graph.parse import parse
+from tidegate.graph.recurrent import layers_of
+from tidegate.graph.rewrite import roll_up_cells
+from tidegate.graph.sequences import Sequences
+from tidegate.graph.simplify import simplify
+from tidegate.graph.sizes import Open, Shape, unknown
+from tidegate.graph.translation import Translation
+from tidegate_hdl.errors import Error
+
+Axes = set[tuple[str, int]]  # of inputs, by name
+
+
+def flow_of(translation: Translation) -> Flow:
+    """With each of the two axes open, unless some node depends on its length."""
+    flow = _read(translation, set())
+    if translation.batch_axis is None:
+        return flow
+    declared = {x.name: x.dims or () for x in flow.inputs}
+    time, batch = _candidates(flow, translation.batch_axis)
+    fixed = {(name, axis) for name, axis in time | batch if isinstance(declared[name][axis], int)}
+    measures = any(node.op_type in ("Shape", "Size") for node in translation.model.graph)
+    for opened in dict.fromkeys(frozenset(axes & fixed) for axes in (fixed, batch, time)):
+        trial = None
+        if opened and measures:  # the first reading has folded the lengths into constants
+            with suppress(Error):  # but a loop may be recognised only at its declared length
+                trial = _read(translation, set(opened))
+        with suppress(Error):
+            trial = trial or _redeclared(flow, declared, set(opened))
+            wanted = [axes for axes in (time, batch) if axes & opened]
+            if wanted and all(_is_free(trial, axes, axes is time) for axes in wanted):
+                return trial
+    return _redeclared(flow, declared, set())
+
+
+def _read(translation: Translation, opened: Axes) -> Flow:
+    flow = parse(translation.model, opened)
+    roll_up_cells(flow)
+    return flow
+
+
+def _redeclared(flow: Flow, declared: dict[str, Shape], opened: Axes) -> Flow:
+    for x in flow.inputs:
+        sizes = enumerate(declared[x.name])
+        x.dims = x.dims and tuple(unknown() if (x.name, a) in opened else n for a, n in sizes)
+    simplify(flow)
+    return flow
+
+
+def _candidates(flow: Flow, batch_axis: int) -> tuple[Axes, Axes]:
+    time, batch, sequences = Axes(), Axes(), Sequences(flow, ones=True)
+    for x in (x for x in flow.inputs if x.rank):
+        is_sequence = x.rank > 1 and sequences.reaches_steps(x, 1 - batch_axis)
+        if is_sequence:
+            time.add((x.name, 1 - batch_axis))
+        batch.add((x.name, batch_axis if is_sequence or x.rank == 3 else 0))
+    return time, batch
+
+
+def _is_free(flow: Flow, axes: Axes, is_time: bool) -> bool:
+    trace = Trace(flow, {flow.tensors[name]: axis for name, axis in axes})
+    lengths = [(tensor.dims or ())[place.axis] for tensor, place in trace.places.items()]
+    layers = trace.along if is_time else trace.across
+    is_open = all(isinstance(length, Open) for length in lengths)
+    merged = any(y in trace.places and trace.axis_of(y) is None for y in flow.outputs.values())
+    return trace.mixer is None and is_open and not merged and layers == set(layers_of(flow))

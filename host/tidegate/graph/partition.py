@@ -1,0 +1,80 @@
+"""The one partitioner: from a model, whatever its format was, to steps on the host and the device.
+
+``parse`` works out shapes and folds constants, ``loops`` and ``rewrite`` turn spelled-out cells
+into recurrences, ``interface`` says what a stream carries, ``fusion`` gathers layers into networks,
+and ``schedule`` orders the result.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from tidegate.graph.flow import Flow
+from tidegate.graph.fusion import Fusion
+from tidegate.graph.heads import is_layer
+from tidegate.graph.host_layers import HostLayers
+from tidegate.graph.interface import Interface
+from tidegate.graph.node import Node
+from tidegate.graph.opening import flow_of
+from tidegate.graph.recurrent import Recurrence, layers_of
+from tidegate.graph.schedule import Schedule
+from tidegate.graph.translation import Translation
+from tidegate.runtime.description import Graph
+from tidegate_hdl.errors import InputError, UnsupportedError
+
+
+def partition(
+    translation: Translation,
+    *,
+    on_host: Collection[str] = (),
+    state: Mapping[str, str] | None = None,
+) -> Graph:
+    """``on_host`` names layers to keep on the host. ``state`` maps outputs to inputs they feed."""
+    translation.model.graph.sort()
+    with np.errstate(all="ignore"):  # weights that are not finite are refused by name, later
+        flow = flow_of(translation)
+        _give_names(flow)
+        reasons = dict.fromkeys(_named(flow, on_host), "kept on the host, as asked")
+        if not reasons and not layers_of(flow):
+            raise UnsupportedError(
+                "nothing in this model would run on the device: it has no LSTM, GRU or RNN layer"
+            )
+        recurrences = [node for node in reasons if isinstance(node, Recurrence)]
+        interface = Interface(flow, translation, state or {}, recurrences)
+        inputs, outputs = interface.inputs(), interface.outputs()
+        host = HostLayers(flow, interface, {node: reasons[node] for node in recurrences})
+        inputs, outputs = inputs + host.inputs, outputs + host.outputs
+        schedule = Schedule(flow, Fusion(flow, interface, reasons), host.makers)
+    fed_back = {each.fed_by for each in inputs}
+    steps = schedule.steps({each.name for each in outputs if each.state} - fed_back)
+    return Graph(
+        inputs,
+        outputs,
+        steps,
+        unstreamable=interface.unstreamable,
+        stateful=interface.stateful,
+        sample_rate=translation.sample_rate,
+    )
+
+
+def _give_names(flow: Flow) -> None:
+    """Outputs get the model's names for them, and each node a name of its own, layers first."""
+    for name, tensor in flow.outputs.items():
+        if (other := flow.tensors.get(name)) is not tensor:
+            if other is not None and not other.is_graph_input():
+                flow.rename(other, flow.tensor(name).name)
+            if tensor.name not in flow.outputs and not tensor.is_graph_input():
+                flow.rename(tensor, name)
+    seen: Counter[str] = Counter()
+    for node in sorted(flow, key=is_layer, reverse=True):
+        seen[name := node.name] += 1
+        node.name = name if seen[name] == 1 else f"{name} ({seen[name]})"
+
+
+def _named(flow: Flow, names: Collection[str]) -> list[Node]:
+    layers = {node.name: node for node in flow if is_layer(node)}
+    names = [names] if isinstance(names, str) else names
+    if unknown := [name for name in names if name not in layers]:
+        raise InputError(f"on_host names {unknown[0]!r}; the model's layers are {list(layers)}")
+    return [layers[name] for name in names]

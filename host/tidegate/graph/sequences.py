@@ -1,0 +1,67 @@
+"""Which axes of a model's inputs are time and streams, and whether time may be cut into chunks."""
+
+from collections.abc import Iterable
+
+from tidegate.graph.axes import Trace
+from tidegate.graph.flow import Flow
+from tidegate.graph.node import Tensor, origins
+from tidegate.graph.recurrent import Recurrence, layers_of
+
+Axes = dict[Tensor, int]
+
+
+class Sequences:
+    """With ``ones``, axes of length one are followed too, though reshaping can confuse them."""
+
+    def __init__(self, flow: Flow, ones: bool = False) -> None:
+        self._flow = flow
+        self._traces = {
+            (tensor, axis): Trace(flow, {tensor: axis})
+            for tensor in flow.inputs
+            for axis, size in enumerate(tensor.dims or ())
+            if size != 1 or ones
+        }
+        layers = _in_time(layers_of(flow))
+        steps = [x for node in layers for x in (node.x, node.mask, node.cont) if x]
+        streams = [x for node in layers for x in (*node.initial.values(), node.lengths) if x]
+        self._steps = {(x, 0) for x in steps}
+        self.time = self._find(self._steps, {})
+        self.batch = self._find([(x, 1) for x in steps] + [(x, 0) for x in streams], self.time)
+        self.trace = Trace(flow, self.time)
+
+    def reaches_steps(self, tensor: Tensor, axis: int) -> bool:
+        trace = self._traces[tensor, axis]
+        return any(trace.axis_of(x) == 0 for x, _ in self._steps)
+
+    def why_whole(self) -> str | None:
+        """Why chunks of a sequence would not give what the whole of it does."""
+        if isinstance(mixer := self.trace.mixer, Recurrence):
+            return f"the steps of {mixer} are not those of an input"
+        if mixer:
+            return f"{mixer} mixes time steps"
+        if not self.trace.counts.isdisjoint(self._flow.outputs.values()):
+            return "an output depends on the number of time steps"
+        return None
+
+    def _find(self, wanted: Iterable[tuple[Tensor, int]], taken: Axes) -> Axes:
+        """The inputs' axes that become one of those ``wanted``, or meet one that does."""
+        anchors, found = set(wanted), Axes()
+        for _ in range(2):
+            for (tensor, axis), trace in self._traces.items():
+                reached = {(t, place.axis) for t, place in trace.places.items() if place.outer == 1}
+                if tensor not in found and taken.get(tensor) != axis and reached & anchors:
+                    found[tensor] = axis
+                    anchors |= reached
+        return found
+
+
+def _in_time(layers: list[Recurrence]) -> list[Recurrence]:
+    """Those whose steps are likeliest to be time, where others may run across frequency."""
+    given = [
+        node
+        for node in layers
+        if any(tensor.is_graph_input() for tensor in origins(*node.initial.values()))
+    ]
+    both_ways = {node.x for node in layers if node.reverse}
+    forward = [node for node in layers if node.x not in both_ways]
+    return given or forward or layers
