@@ -42,7 +42,9 @@ DeviceConfigOption = Annotated[
 ]
 StateOption = Annotated[
     list[str] | None,
-    typer.Option("--state", metavar="OUT=IN", help="Feed an output back as an input. Repeatable."),
+    typer.Option(
+        "--state", metavar="OUT=IN", help="Feed an output back; OUT= feeds nothing. Repeatable."
+    ),
 ]
 OnHostOption = Annotated[
     list[str] | None,
@@ -82,8 +84,8 @@ def state_pairs(pairs: list[str] | None) -> dict[str, str] | None:
     """``--state``'s values, as ``readers.read`` takes them."""
     state: dict[str, str] = {}
     for pair in (part for each in pairs or () for part in each.split(",")):
-        output, _, fed = (name.strip() for name in pair.partition("="))
-        if not (output and fed) or state.setdefault(output, fed) != fed:
+        output, equals, fed = (name.strip() for name in pair.partition("="))
+        if not (output and equals) or state.setdefault(output, fed) != fed:
             raise InputError(f"--state {pair}: expected OUTPUT=INPUT, once for each output")
     return state or None
 

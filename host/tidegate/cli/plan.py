@@ -9,7 +9,7 @@ import typer
 from tidegate_hdl.config import DEFAULT_CONFIG, Config, get_config
 
 from .console import say, table
-from .options import ConfigOption, ModelArgument
+from .options import ConfigOption, ModelArgument, OnHostOption, StateOption, state_pairs
 
 if TYPE_CHECKING:
     from tidegate.compiler import Estimate
@@ -22,13 +22,15 @@ def plan(
     streams: Annotated[
         int, typer.Option(min=1, max=1 << 16, metavar="N", help="Sequences run side by side.")
     ] = 1,
+    state: StateOption = None,
+    on_host: OnHostOption = None,
 ) -> None:
     """Say what runs where, whether it fits, and how fast it goes."""
     from tidegate import readers
     from tidegate.compiler import estimate
 
     sizes = get_config(config)
-    graph = readers.read(model)
+    graph = readers.read(model, on_host=on_host or (), state=state_pairs(state))
     costs = {step: estimate(step.network, sizes, streams) for step in graph.device_steps}
 
     say(f"{model} on {sizes.name} ({sizes.macs} multipliers)")

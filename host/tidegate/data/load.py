@@ -25,7 +25,7 @@ _RATE_NAMES = ("sr", "sample_rate", "sampling_rate")
 
 
 def load_job(model: Path, path: Path, reading: Reading) -> Job:
-    graph = readers.read(model)
+    graph = readers.read(model, on_host=reading.on_host, state=reading.state)
     settings = apply_settings(graph, reading.settings)
     job, suffix = Job(settings.graph, sample_rate=graph.sample_rate), path.suffix.lower()
     job.is_amplifier = readers.READERS[model.suffix.lower()] == "amplifier"
