@@ -68,6 +68,6 @@ def check_shape(shape: Sequence[int | None], name: str) -> tuple[int | None, ...
     return tuple(shape)
 
 
-def check_operations(count: int) -> None:
-    if count > MAX_OPERATIONS:
-        raise UnsupportedError(f"the model has more than {MAX_OPERATIONS:,} operations")
+def check_operations(count: int, limit: int = MAX_OPERATIONS) -> None:
+    if count > limit:
+        raise UnsupportedError(f"the model has more than {limit:,} operations")

@@ -1,15 +1,24 @@
-"""Float ``.tflite`` files with the fused LSTM, read without TensorFlow."""
+"""``.tflite`` files, translated to ONNX operator by operator, without TensorFlow."""
 
 from pathlib import Path
 
-from tidegate.readers import require
+from tidegate.graph.translation import Translation
 from tidegate.readers.limits import read_bytes, reading
-from tidegate.runtime.description import Graph
+from tidegate.readers.tflite import arithmetic, arranging, fused, windows
+from tidegate.readers.tflite.file import File
+from tidegate.readers.tflite.walk import Walk
+
+RULES = arithmetic.RULES | arranging.RULES | fused.RULES | windows.RULES
 
 
-def read(path: Path) -> Graph:
-    require("tflite", "tflite", "reading a .tflite file")
-    from tidegate.readers.tflite.operators import record_file
-
+def translate(path: Path) -> Translation:
     with reading(path, "TFLite"):
-        return record_file(read_bytes(path))
+        file = File(read_bytes(path))
+        walk = Walk(file, RULES)
+        builder, main = walk.builder, file.main
+        inputs = [
+            builder.input(name, tensor.shape, tensor.dtype)
+            for name, tensor in zip(file.names("Inputs"), main.inputs, strict=True)
+        ]
+        outputs = dict(zip(file.names("Outputs"), walk.run(main, inputs), strict=True))
+        return Translation(builder.model(outputs), batch_axis=1 if fused.is_time_major(main) else 0)

@@ -1,17 +1,20 @@
-"""The main subgraph of a TFLite flatbuffer: its tensors, constants and operators."""
+"""A TFLite flatbuffer as subgraphs, operators and tensors, with its weights as floats."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import tflite
 from numpy.typing import NDArray
 
-from tidegate.readers.builder import Builder
 from tidegate.readers.limits import MAX_VALUES, check_operations, check_shape
-from tidegate.readers.trace import Names, Shape, Tensor
+from tidegate.readers.onnx_builder import Names, Shape
 from tidegate_hdl.errors import ModelFileError, UnsupportedError
 
-USE_KERAS = "give Tidegate the .keras file that this was converted from, or export it to ONNX"
+MAX_OPERATORS = 100_000  # an unrolled layer has some twenty for each step
+
+T = TypeVar("T")
 
 
 def _names(enumeration: type) -> dict[int, str]:
@@ -20,153 +23,172 @@ def _names(enumeration: type) -> dict[int, str]:
 
 _OPERATORS, _TYPES = _names(tflite.BuiltinOperator), _names(tflite.TensorType)
 _OPTIONS = _names(tflite.BuiltinOptions)
-_DTYPES = {"FLOAT32": "<f4", "FLOAT16": "<f2", "INT32": "<i4", "INT64": "<i8", "BOOL": "?"}
+_STORED = {"FLOAT32", "FLOAT16", "INT8", "UINT8", "INT16", "INT32", "INT64", "BOOL"}
 
 
 class File:
-    """``values`` holds, by index, each tensor made so far: an array if it is constant."""
-
     def __init__(self, content: bytes) -> None:
         if content[4:8] != b"TFL3":
             raise ModelFileError("not a TFLite file: it lacks the TFL3 identifier")
         self._content = content
-        self._model = tflite.Model.GetRootAs(content)
-        self._graph = self._model.Subgraphs(0)
+        self._model = model = tflite.Model.GetRootAs(content)
         self._unread_values = MAX_VALUES
-        self.values: dict[int, Tensor | NDArray] = {}
-        check_operations(count := self._graph.OperatorsLength())
-        self.operators = [Operator(self, self._graph.Operators(i)) for i in range(count)]
-        fused = (each for each in self.operators if each.kind == "UNIDIRECTIONAL_SEQUENCE_LSTM")
-        self.builder = Builder(time_axis=next((int(not o.options.TimeMajor()) for o in fused), 1))
-
-    def ends(self, side: str) -> dict[str, int]:
-        """The "Inputs" or "Outputs", named as in the signature if there is one."""
-        indices = _vector(getattr(self._graph, f"{side}AsNumpy")())
-        names = {index: self.name(index) for index in indices}
-        if self._model.SignatureDefsLength() > 1:
-            raise UnsupportedError("the file has several signatures; convert only the one to run")
-        if self._model.SignatureDefsLength():
-            signature = self._model.SignatureDefs(0)
-            check_operations(count := getattr(signature, f"{side}Length")())
-            for entry in map(getattr(signature, side), range(count)):
-                names[entry.TensorIndex()] = _text(entry.Name())
-        unique = Names().unique
-        return {unique(names[index]): index for index in indices}
-
-    def name(self, index: int) -> str:
-        # The converter joins the names of all that it fused into one tensor.
-        return _text(self._tensor(index).Name()).rpartition(";")[2] or f"tensor {index}"
-
-    def shape(self, index: int) -> Shape:
-        tensor = self._tensor(index)
-        sizes = _vector(tensor.ShapeSignatureAsNumpy()) or _vector(tensor.ShapeAsNumpy())
-        return check_shape([None if size == -1 else size for size in sizes], self.name(index))
-
-    def dtype(self, index: int) -> np.dtype:
-        tensor = self._tensor(index)
-        kind = _TYPES.get(tensor.Type(), "unknown")
-        if kind not in _DTYPES or (tensor.Quantization() and tensor.Quantization().ScaleLength()):
+        self.kinds = [_kind(code) for code in _tables(model, "OperatorCodes")]
+        self.subgraph = _indexed(model, "Subgraphs", lambda table: Subgraph(self, table))
+        signatures = {_text(s.SignatureKey()): s for s in _tables(model, "SignatureDefs")}
+        if len(signatures) > 1 and "serving_default" not in signatures:
             raise UnsupportedError(
-                f"tensor {self.name(index)!r} is {kind.lower()}, and quantised models are not "
-                "supported; convert the float model again with no optimizations, or to float16"
+                f"the file has the signatures {', '.join(signatures)}, and none is "
+                "serving_default; convert only the one to run"
             )
-        if tensor.Sparsity():
-            raise UnsupportedError(f"tensor {self.name(index)!r} is sparse; convert it as dense")
-        return np.dtype(_DTYPES[kind])
+        self._signature = signatures.get("serving_default", next(iter(signatures.values()), None))
+        self.main = self.subgraph(self._signature.SubgraphIndex() if self._signature else 0)
 
-    def is_variable(self, index: int) -> bool:
-        return self._tensor(index).IsVariable()
+    def names(self, side: Literal["Inputs", "Outputs"]) -> list[str]:
+        """What the signature, if there is one, calls each of the main subgraph's ends."""
+        aliases: dict[Tensor, list[str]] = {}
+        for entry in _tables(self._signature, side) if self._signature else ():
+            tensor = self.main.tensor(entry.TensorIndex())
+            aliases.setdefault(tensor, []).append(_text(entry.Name()))
+        unique = Names().unique
+        tensors = self.main.inputs if side == "Inputs" else self.main.outputs
+        return [unique((aliases.get(each) or [each.name]).pop(0)) for each in tensors]
 
-    def value(self, index: int) -> Tensor | NDArray:
-        if index not in self.values:
-            self.values[index] = self._constant(index)
-        return self.values[index]
-
-    def kind_of(self, opcode: int) -> str:
-        code = self._model.OperatorCodes(_within(opcode, self._model.OperatorCodesLength()))
-        number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
-        kind = _OPERATORS.get(number, f"number {number}")
-        return _text(code.CustomCode()) + " (custom)" if kind == "CUSTOM" else kind
-
-    def _tensor(self, index: int) -> Any:
-        return self._graph.Tensors(_within(index, self._graph.TensorsLength()))
-
-    def _constant(self, index: int) -> NDArray:
-        dtype, number = self.dtype(index), self._tensor(index).Buffer()
-        buffer = self._model.Buffers(_within(number, self._model.BuffersLength()))
+    def stored(self, number: int, dtype: np.dtype) -> NDArray:
+        """The values in a buffer."""
+        buffer = self._model.Buffers(range(self._model.BuffersLength()).index(number))
         if buffer.Offset() > 1:
-            data: Any = memoryview(self._content)[buffer.Offset() :][: buffer.Size()]
-        elif buffer.DataLength():
-            data = buffer.DataAsNumpy()
+            data = memoryview(self._content)[buffer.Offset() :][: buffer.Size()]
         else:
-            raise ModelFileError(f"tensor {self.name(index)!r} is used before it has a value")
-        array = np.frombuffer(data, dtype).reshape([size or 0 for size in self.shape(index)])
+            data = buffer.DataAsNumpy() if buffer.DataLength() else memoryview(b"")
+        array = np.frombuffer(data, dtype)
         self._unread_values -= array.size  # tensors may share one buffer
         if self._unread_values < 0:
             raise UnsupportedError(f"the weights have more than {MAX_VALUES:,} values")
-        if dtype.kind != "f":
-            return array
-        if np.isnan(array).any():
-            raise ModelFileError(f"tensor {self.name(index)!r} holds NaN")
-        return array.astype(np.float32)
+        return array
+
+
+class Subgraph:
+    def __init__(self, file: File, table: tflite.SubGraph) -> None:
+        self.tensor = _indexed(table, "Tensors", lambda each: Tensor(file, each))
+        self.inputs = list(map(self.tensor, _vector(table.InputsAsNumpy())))
+        self.outputs = list(map(self.tensor, _vector(table.OutputsAsNumpy())))
+        self.operators = [Operator(file, self, each) for each in _tables(table, "Operators")]
 
 
 class Operator:
-    """One operator, named after its first result."""
+    """An input that is left out is None."""
 
-    def __init__(self, file: File, table: Any) -> None:
-        self.file = file
-        self.kind = file.kind_of(table.OpcodeIndex())
-        self.inputs = _vector(table.InputsAsNumpy())
-        self.outputs = _vector(table.OutputsAsNumpy())
-        self.name = file.name(self.outputs[0]) if self.outputs else self.kind
-        self.options: Any = None
-        if table.BuiltinOptionsType() and (options := table.BuiltinOptions()):
-            self.options = getattr(tflite, _OPTIONS[table.BuiltinOptionsType()])()
-            self.options.Init(options.Bytes, options.Pos)
+    def __init__(self, file: File, graph: Subgraph, table: tflite.Operator) -> None:
+        self.kind = file.kinds[table.OpcodeIndex()]
+        self.inputs = [graph.tensor(i) if i >= 0 else None for i in _vector(table.InputsAsNumpy())]
+        self.outputs = list(map(graph.tensor, _vector(table.OutputsAsNumpy())))
+        self._table = table
 
-    @property
-    def builder(self) -> Builder:
-        return self.file.builder
+    @cached_property
+    def options(self) -> Any:
+        """The bindings' table of this kind's options, or None."""
+        if not (kind := self._table.BuiltinOptionsType()):
+            return None
+        options, table = getattr(tflite, _OPTIONS[kind])(), self._table.BuiltinOptions()
+        options.Init(table.Bytes, table.Pos)
+        return options
 
-    @property
+    def option(self, name: str) -> Any:
+        """Zero if the converter left it out."""
+        return getattr(self.options, name, int)()
+
+
+class Tensor:
+    def __init__(self, file: File, table: tflite.Tensor) -> None:
+        self._file, self._table = file, table
+        self.type = _TYPES.get(table.Type(), "of an unknown type")
+
+    @cached_property
+    def name(self) -> str:
+        # The converter joins the names of all that it fused into one tensor.
+        return _text(self._table.Name()).rpartition(";")[2] or "tensor"
+
+    @cached_property
     def shape(self) -> Shape:
-        return self.file.shape(self.outputs[0])
+        sizes = _vector(self._table.ShapeSignatureAsNumpy()) or _vector(self._table.ShapeAsNumpy())
+        check_shape([size if size not in (0, -1) else None for size in sizes], self.name)
+        return tuple(None if size == -1 else size for size in sizes)
 
-    def has(self, position: int) -> bool:
-        return position < len(self.inputs) and self.inputs[position] >= 0
+    @property
+    def is_variable(self) -> bool:
+        return self._table.IsVariable()
 
-    def tensor(self, position: int = 0) -> Tensor:
-        value = self.file.value(self.inputs[position])
-        if isinstance(value, Tensor):
-            return value
-        return self.builder.constant(self.file.name(self.inputs[position]), value)
+    @cached_property
+    def is_quantised(self) -> bool:
+        scales = self._table.Quantization() if "INT" in self.type else None
+        return bool(scales and scales.ScaleLength())
 
-    def constant(self, position: int) -> NDArray:
-        value = self.file.value(self.inputs[position])
-        if isinstance(value, Tensor):
-            raise self.unsupported(f"a computed input {position}")
-        return value
+    @property
+    def dtype(self) -> np.dtype:
+        if self.type not in _STORED:
+            raise UnsupportedError(
+                f"tensor {self.name!r} is {self.type.lower()}, which is not read"
+            )
+        return np.dtype(self.type.lower())
 
-    def optional(self, position: int) -> NDArray | None:
-        return self.constant(position) if self.has(position) else None
-
-    def unsupported(self, what: str) -> UnsupportedError:
-        return UnsupportedError(
-            f"{what} in {self.kind} {self.name!r} is not supported; {USE_KERAS}"
+    def constant(self, signed: bool) -> NDArray:
+        """The first value. With ``signed``, quantised bytes are int8 whatever their label."""
+        if self._table.Sparsity():
+            raise UnsupportedError(
+                f"tensor {self.name!r} is sparse; convert the model without EXPERIMENTAL_SPARSITY"
+            )
+        if self.is_variable:
+            return np.zeros([size or 1 for size in self.shape], self.dtype)
+        mislabelled = signed and self.type == "UINT8" and self.is_quantised
+        array = self._file.stored(
+            self._table.Buffer(), np.dtype("i1") if mislabelled else self.dtype
         )
+        if not array.size and 0 not in self.shape:
+            raise ModelFileError(f"tensor {self.name!r} is used before it has a value")
+        array = array.reshape([size or 0 for size in self.shape])
+        if self.is_quantised:
+            array = _dequantised(array, self._table.Quantization())
+        if array.dtype.kind != "f":
+            return array
+        if np.isnan(array).any():
+            raise ModelFileError(f"tensor {self.name!r} holds NaN")
+        return array.astype(np.float32, copy=False)
+
+
+def _dequantised(array: NDArray, table: tflite.QuantizationParameters) -> NDArray:
+    """There is one scale, or one for each index of an axis."""
+    shape = [1] * array.ndim
+    if table.ScaleLength() > 1:
+        shape[table.QuantizedDimension() if array.ndim > 1 else 0] = -1
+    zero = table.ZeroPointAsNumpy().reshape(shape) if table.ZeroPointLength() else 0
+    scales = table.ScaleAsNumpy().reshape(shape)
+    return np.subtract(array, zero, dtype=np.float32) * np.broadcast_to(scales, array.shape)
+
+
+def _kind(code: tflite.OperatorCode) -> str:
+    number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
+    kind = _OPERATORS.get(number, f"number {number}")
+    return _text(code.CustomCode()) if kind == "CUSTOM" else kind
+
+
+def _tables(parent: object, field: str) -> list[Any]:
+    check_operations(count := getattr(parent, f"{field}Length")(), MAX_OPERATORS)
+    return list(map(getattr(parent, field), range(count)))
+
+
+def _indexed(parent: object, field: str, wrap: Callable[[Any], T]) -> Callable[[int], T]:
+    """A vector's tables by index, each read once. The bindings check no bounds."""
+    indices = range(getattr(parent, f"{field}Length")())
+    return cache(lambda index: wrap(getattr(parent, field)(indices.index(index))))
 
 
 def _vector(array: NDArray | int) -> list[int]:
     """The bindings give 0 for a vector that is absent."""
     if isinstance(array, int):
         return []
-    check_operations(len(array))
+    check_operations(len(array), MAX_OPERATORS)
     return array.tolist()
-
-
-def _within(index: int, length: int) -> int:
-    return range(length).index(index)
 
 
 def _text(name: bytes | None) -> str:

@@ -1,0 +1,162 @@
+"""Operators that only move, repeat or count values."""
+
+import math
+from collections.abc import Sequence
+from types import EllipsisType
+
+import numpy as np
+import onnx_ir as ir
+
+from tidegate.readers import idioms
+from tidegate.readers.onnx_builder import constant_of, rank_of, shape_of
+from tidegate.readers.tflite.walk import Call, Rule
+
+_END = np.iinfo(np.int32).max
+
+
+def reshaped(call: Call, x: ir.Value, sizes: Sequence[int]) -> ir.Value:
+    """``x`` in that shape, written so that leading axes which it keeps may have other lengths."""
+    y = source = call.walk.reshaped.get(x, x)
+    before, after = shape_of(source), [None if size == -1 else size for size in sizes]
+    if None not in before:
+        total, rest = math.prod(filter(None, before)), math.prod(filter(None, after))
+        after = [total // rest if size is None else size for size in after]
+        if total != math.prod(filter(None, after)):
+            raise ValueError(f"cannot reshape {list(before)} to {list(sizes)}")
+    if 1 in before[:2] and before[:2] != tuple(after[:2]) == before[1::-1] and None not in before:
+        # With one sequence, the converter turns the swap of time and batch into a reshape.
+        y = call.op("Transpose", y, perm=[1, 0, *range(2, len(before))])
+        before = shape_of(y)
+    if before != tuple(after) or before.count(None) > 1:
+        pairs = zip(before[:2], after[:-1], strict=False)
+        kept = next((i for i, (a, b) in enumerate([*pairs, (0, 1)]) if a != b or a is None), 0)
+        y = call.op("Reshape", y, [*[0] * kept, *sizes[kept:]])
+    if y is not source:
+        call.walk.reshaped[y] = source
+    return y
+
+
+def _reshape(call: Call) -> ir.Value:
+    if not call.has(1):
+        return reshaped(
+            call, call[0], np.ravel(call.option("NewShapeAsNumpy") if call.shape else []).tolist()
+        )
+    if (sizes := constant_of(call[1])) is None or not sizes.all():
+        return call.op("Reshape", call[0], call.indices(1), allowzero=int(sizes is not None))
+    return reshaped(call, call[0], sizes.ravel().tolist())
+
+
+def _squeeze(call: Call) -> ir.Value:
+    ones = [axis for axis, size in enumerate(shape_of(call[0])) if size == 1]
+    axes = call.option("SqueezeDimsAsNumpy").tolist() if call.option("SqueezeDimsLength") else ones
+    return call.op("Squeeze", call[0], axes) if axes else call[0]
+
+
+def _bound(call: Call, position: int, entry: int) -> int | ir.Value:
+    """One number from a vector of them, which is a tensor of one element if it is computed."""
+    if (array := constant_of(call[position])) is not None:
+        return int(array[entry])
+    return call.op("Gather", call.indices(position), [entry])
+
+
+def _strided_slice(call: Call) -> ir.Value:
+    if call.option("Offset"):
+        raise call.unsupported("offset")
+    masks = {
+        name: call.option(f"{name}Mask")
+        for name in ("Begin", "End", "Ellipsis", "NewAxis", "ShrinkAxis")
+    }
+    x, strides = call[0], call.constant(3).tolist()
+    key: list[int | slice | EllipsisType | None] = []
+    for entry, stride in enumerate(strides):
+        flags = {name for name, mask in masks.items() if mask >> entry & 1}
+        if flags & {"Ellipsis", "NewAxis"}:
+            key.append(... if "Ellipsis" in flags else None)
+            continue
+        begin = None if "Begin" in flags else _bound(call, 1, entry)
+        end = None if flags & {"End", "ShrinkAxis"} else _bound(call, 2, entry)
+        if isinstance(begin, ir.Value) or isinstance(end, ir.Value):
+            if masks["Ellipsis"] or masks["NewAxis"] or stride < 0:
+                raise call.unsupported(
+                    "a computed bound with an ellipsis, a new axis or a reversal"
+                )
+            if "ShrinkAxis" in flags:
+                x = call.op("Gather", x, begin, axis=entry)
+            else:
+                bounds = [begin or 0, _END if end is None else end, entry, stride]
+                x = call.op("Slice", x, *(n if isinstance(n, ir.Value) else [n] for n in bounds))
+            begin, end, stride = None, None, 1
+        key.append((begin or 0) if "ShrinkAxis" in flags else slice(begin, end, stride))
+    return idioms.index(call.builder, x, key)
+
+
+def _slice(call: Call) -> ir.Value:
+    """A size of -1 means all the rest."""
+    begins, sizes = constant_of(call[1]), constant_of(call[2])
+    if begins is not None and sizes is not None:
+        spans = zip(begins.tolist(), sizes.tolist(), strict=True)
+        return idioms.index(
+            call.builder, call[0], [slice(a, a + n if n >= 0 else None) for a, n in spans]
+        )
+    starts, lengths = call.indices(1), call.indices(2)
+    ends = call.op("Where", call.op("Equal", lengths, -1), _END, call.op("Add", starts, lengths))
+    return call.op("Slice", call[0], starts, ends)
+
+
+def _unpack(call: Call) -> list[ir.Value]:
+    """By Split, which holds the axis to its length as a Gather for each part would not."""
+    count, axis = len(call.operator.outputs), call.option("Axis")
+    parts = call.builder.ops("Split", count, call[0], [1] * count, axis=axis)
+    return [call.op("Squeeze", part, [axis]) for part in parts]
+
+
+def _pack(call: Call) -> ir.Value:
+    axis = call.option("Axis")
+    return call.op("Concat", *(call.op("Unsqueeze", x, [axis]) for x in call.inputs), axis=axis)
+
+
+def _reverse(call: Call) -> ir.Value:
+    rank = rank_of(call[0])
+    axes = {range(rank)[axis] for axis in call.constant(1).ravel()}
+    key = [slice(None, None, -1 if axis in axes else 1) for axis in range(rank)]
+    return idioms.index(call.builder, call[0], key)
+
+
+def _pad(call: Call) -> ir.Value:
+    if call.kind == "MIRROR_PAD" and call.option("Mode"):
+        raise call.unsupported("the mode SYMMETRIC")
+    if (margins := constant_of(call[1])) is not None:
+        pads = call.builder.value(margins.T.ravel().astype(np.int64))
+    else:
+        pads = call.op("Reshape", call.op("Transpose", call.indices(1)), [-1])
+    mode = "reflect" if call.kind == "MIRROR_PAD" else "constant"
+    return call.op("Pad", call[0], pads, *call.inputs[2:], mode=mode)
+
+
+def _look_up(call: Call, table: int, indices: int) -> ir.Value:
+    rows = constant_of(call[table])
+    if rows is None or rows.dtype.kind != "f" or rows.ndim != 2 or call.option("Axis"):
+        return call.op("Gather", call[table], call[indices], axis=call.option("Axis"))
+    return idioms.look_up(call.builder, rows, call[indices])
+
+
+def _gather(call: Call) -> ir.Value:
+    if call.option("BatchDims"):
+        raise call.unsupported("batch_dims")
+    return _look_up(call, 0, 1)
+
+
+RULES: dict[str, Rule] = {
+    **dict.fromkeys(["PAD", "PADV2", "MIRROR_PAD"], _pad),
+    "CONCATENATION": lambda c: c.activated(c.op("Concat", *c.inputs, axis=c.option("Axis"))),
+    "EXPAND_DIMS": lambda c: c.op("Unsqueeze", c[0], [c.constant(1).item()]),
+    "GATHER": _gather,
+    "PACK": _pack,
+    "RESHAPE": _reshape,
+    "REVERSE_V2": _reverse,
+    "SLICE": _slice,
+    "SQUEEZE": _squeeze,
+    "STRIDED_SLICE": _strided_slice,
+    "TRANSPOSE": lambda c: c.op("Transpose", c[0], perm=(c.constant(1) % rank_of(c[0])).tolist()),
+    "UNPACK": _unpack,
+}

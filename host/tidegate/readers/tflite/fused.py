@@ -1,0 +1,72 @@
+"""The operators that are a whole LSTM or RNN layer: one way, both ways, or a step at a time."""
+
+from collections.abc import Mapping, Sequence
+
+import onnx_ir as ir
+
+from tidegate.network import LSTM, RNN, Part
+from tidegate.ops import armnn
+from tidegate.readers import idioms
+from tidegate.readers.onnx_builder import constant_of
+from tidegate.readers.tflite.file import Subgraph
+from tidegate.readers.tflite.walk import Call, Rule
+
+Direction = tuple[LSTM | RNN, Mapping[Part, int]]  # and where its state is among the inputs
+
+_LSTM_WEIGHTS = [name for name in armnn.TFLITE_ORDER[1:] if "state" not in name]
+
+
+def is_time_major(graph: Subgraph) -> bool:
+    layers = (each for each in graph.operators if each.kind in RULES and "SEQUENCE" in each.kind)
+    return next((bool(layer.option("TimeMajor")) for layer in layers), False)
+
+
+def _lstm(call: Call, name: str, weights: Sequence[int], state: int) -> Direction:
+    if call.option("DiagonalRecurrentTensors"):
+        raise call.unsupported("diagonal_recurrent_tensors")
+    if call.option("KernelType"):
+        raise call.unsupported("the basic kernel")
+    tensors = dict(zip(_LSTM_WEIGHTS, map(call.optional, weights), strict=False))
+    if any(value is not None for key, value in tensors.items() if "layer_norm" in key):
+        raise call.unsupported("layer normalisation inside the cell")
+    projects = tensors["projection_weights"] is not None
+    layer = armnn.lstm_layer(
+        name,
+        [],
+        tensors,
+        activation_func=call.option("FusedActivationFunction"),
+        cifg_enabled=tensors["input_to_input_weights"] is None,
+        peephole_enabled=tensors["cell_to_output_weights"] is not None,
+        projection_enabled=projects,
+        clipping_thres_cell=call.option("CellClip"),
+        clipping_thres_proj=call.option("ProjClip") if projects else 0,
+    )
+    return layer, {"h": state, "c": state + 1}
+
+
+def _run(call: Call, direction: Direction, x: ir.Value, stateful: bool, reverse: bool) -> ir.Value:
+    layer, places = direction
+    stored = {part: constant_of(call[position]) for part, position in places.items()}
+    initial = {part: call[places[part]] for part, v in stored.items() if v is None or v.any()}
+    y, *finals = idioms.recurrent(
+        call.builder, layer, x, initial, stateful=stateful, reverse=reverse
+    )
+    for position, final in zip(places.values(), finals, strict=True):
+        call.update(position, final)
+    return y
+
+
+def _sequence(call: Call, direction: Direction, reverse: bool = False) -> ir.Value:
+    def swapped(x: ir.Value) -> ir.Value:
+        return x if call.option("TimeMajor") else call.op("Transpose", x, perm=[1, 0, 2])
+
+    return swapped(_run(call, direction, swapped(call[0]), False, reverse))
+
+
+def _lone_lstm(call: Call) -> Direction:
+    return _lstm(call, call.name, [*range(1, 18), *range(20, 24)], 18)
+
+
+RULES: dict[str, Rule] = {
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": lambda c: _sequence(c, _lone_lstm(c)),
+}
