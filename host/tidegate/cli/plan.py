@@ -34,17 +34,9 @@ def plan(
     costs = {step: estimate(step.network, sizes, streams) for step in graph.device_steps}
 
     say(f"{model} on {sizes.name} ({sizes.macs} multipliers)")
-    say("Inputs: " + ", ".join(f"{spec.name} {spec.expected()}" for spec in graph.inputs))
-    say("Outputs: " + ", ".join(output.name for output in graph.outputs if not output.hidden))
-    reason = graph.why_not_streamable()
-    say(f"Streaming: no, because {reason}" if reason else "Streaming: yes")
-    if fed := [f"{spec.fed_by} to {spec.name}" for spec in graph.inputs if spec.fed_by]:
-        say(f"Fed back through the host: {', '.join(fed)}")
-    if graph.sample_rate:
-        say(f"Sample rate: {graph.sample_rate:,g} Hz")
+    _say_interface(graph)
     say()
     say_placement(graph)
-    _say_reasons(graph)
     if costs:
         say()
         _say_costs(costs, sizes)
@@ -53,25 +45,38 @@ def plan(
         _say_rates(in_every_step, sizes, streams)
 
 
+def _say_interface(graph: "Graph") -> None:
+    outputs = [output.name for output in graph.outputs if not output.hidden]
+    inputs = [spec for spec in graph.inputs if spec.fed_by in (None, *outputs)]
+    reason = graph.why_not_streamable()
+    facts = {
+        "Inputs": [f"{spec.name} {spec.expected()}" for spec in inputs],
+        "Outputs": outputs,
+        "Sample rate": [f"{graph.sample_rate:,g} Hz"] if graph.sample_rate else [],
+        "Streaming": [f"no, because {reason}" if reason else "yes"],
+        "State that stays on the device": [s.name for s in inputs if s.state and not s.fed_by],
+        "State that the host feeds back": [
+            f"{spec.fed_by} to {spec.name}" if spec in inputs else spec.name
+            for spec in graph.inputs
+            if spec.fed_by
+        ],
+    }
+    for title, items in facts.items():
+        if items:
+            say(f"{title}: {', '.join(items)}")
+
+
 def say_placement(graph: "Graph") -> None:
-    rows = [
-        (where, step.name, step.description + ("" if step.when is None else ", in one branch"))
-        for where, step in graph.placement()
-    ]
-    table(("Runs on", "Step", "Does"), rows, text_columns=3)
-
-
-def _say_reasons(graph: "Graph") -> None:
-    from tidegate.runtime.description import HostStep
-
-    reasons = []
-    for step in graph.steps:
-        if not isinstance(step, HostStep):
-            reasons += [f"{name}: {note}" for name, note in step.adjusted.notes]
-        elif step.reason:
-            reasons.append(f"{step.name}: on the host, {step.reason}")
-    for line in [""] * bool(reasons) + reasons:
-        say(line)
+    """What runs where, and why any layer is on the host, or is centred or scaled there."""
+    rows = []
+    for where, step in graph.placement():
+        does = step.description + ("" if step.when is None else ", in one branch")
+        rows.append((where, step.name, does, getattr(step, "reason", None) or ""))
+    table(("Runs on", "Step", "Does", "Why" * any(row[-1] for row in rows)), rows, text_columns=4)
+    if notes := [note for step in graph.device_steps for note in step.adjusted.notes]:
+        say()
+        for name, note in notes:
+            say(f"{name}: {note}")
 
 
 def _say_costs(costs: Mapping["DeviceStep", "Estimate"], config: Config) -> None:

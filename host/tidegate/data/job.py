@@ -41,12 +41,14 @@ class Job:
             for spec in self.graph.inputs
             if spec.state and spec.name in arrays and spec.batch_axis is not None
         )
+        hidden = [output.name for output in self.graph.outputs if output.hidden]
         for spec in self.graph.inputs:
             if spec.name in arrays:
                 given = as_array(arrays[spec.name], spec.name)
                 self.inputs[spec.name], stacked = fit(spec, given, first_axis, ask=ask)
                 self.stacked += [spec.name] * stacked
-            self.notes.append(f"{spec.name} is {self._meaning(spec)}")
+            if spec.fed_by not in hidden:
+                self.notes.append(f"{spec.name} is {self._meaning(spec)}")
         if len(counts := {len(self.inputs[name]) for name in self.stacked}) > 1:
             raise InputError(f"{self.stacked} disagree on the number of calls: {sorted(counts)}")
 

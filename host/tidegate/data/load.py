@@ -16,7 +16,7 @@ from .arrays import read_arrays
 from .job import Job
 from .reading import Reading
 from .settings import Knob, Settings, apply_settings
-from .shapes import from_rows, step_width
+from .shapes import from_rows, step_width, with_time
 
 _ARRAYS = (".npy", ".npz")
 _TABLES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".log")
@@ -128,7 +128,7 @@ def _only_input(job: Job, knobs: Sequence[Knob]) -> Input:
             f"it gives one input, but the model takes {wanted}; "
             "expected an .npz with each, or --set NAME=VALUE for all but one"
         )
-    return needed[0]
+    return with_time(needed[0], carries_state=job.carries_state)
 
 
 def _own_width(job: Job, spec: Input, knobs: Sequence[Knob]) -> int | None:

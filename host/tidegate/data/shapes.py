@@ -1,6 +1,7 @@
 """Fitting an array, or a file's rows, to the axes of a model's input."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 from math import prod
 from typing import NamedTuple
@@ -28,6 +29,8 @@ def fit(spec: Input, array: NDArray, first_axis: FirstAxis | None, *, ask: bool)
         raise InputError(f"input {spec.name!r} is empty; expected {spec.expected()}")
     whole = _completed(spec, array.shape)
     call = _completed(spec, array.shape[1:]) if array.ndim and not spec.state else None
+    if call is None and whole is not None and not spec.state and (spec.shape or (0,))[0] is None:
+        call = (1, *whole[1:]) if whole == array.shape else None  # an open axis that has no name
     if first_axis == "batch":
         whole, call = whole or _as_batch(spec, array.shape), None
     elif first_axis == "calls":
@@ -51,6 +54,17 @@ def fit(spec: Input, array: NDArray, first_axis: FirstAxis | None, *, ask: bool)
         + ", or with a first axis that counts calls"
         * (first_axis != "batch")
     )
+
+
+def with_time(spec: Input, *, carries_state: bool) -> Input:
+    """Where no axis is known to be time, the only open one beside the batch is, unless a frame."""
+    shape = spec.shape or ()
+    open_axes = [axis for axis, n in enumerate(shape) if n is None and axis != spec.batch_axis]
+    has_batch = spec.batch_axis is not None or (len(shape) > 1 and shape[0] == 1)
+    is_frame = carries_state and len(shape) == 2
+    if spec.time_axis is None and len(open_axes) == 1 and has_batch and not is_frame:
+        return replace(spec, time_axis=open_axes[0])
+    return spec
 
 
 def step_width(spec: Input) -> int | None:

@@ -9,6 +9,7 @@ from support.model_files import SAMPLES
 from tidegate.links.rates import UART_BYTES_PER_SECOND, USB_BYTES_PER_SECOND
 from tidegate_fpga.boards import BOARDS
 
+CASES = golden.GOLDEN.with_name("cases")
 PLAIN = golden.FILES / "keras_lstm_gru_dense.keras"
 
 
@@ -57,3 +58,28 @@ def test_only_one_branch_is_counted(command, shared_models):
 
 def test_an_unknown_configuration(command):
     assert "expected one of tiny" in command("plan", PLAIN, "-c", "huge", fails=True)
+
+
+def test_it_says_what_is_centred_and_what_is_fed_back(command):
+    text = command("plan", CASES / "precision" / "raw_input_dense.onnx")
+    assert re.search(r"^x .*subtracts \[101\d", text, re.M)
+    assert "feeds back: s_out to s\n" in command("plan", CASES / "calls" / "packed_cache.onnx")
+    assert "stays on the device: s\n" in command("plan", CASES / "calls" / "framed.onnx")
+
+
+@pytest.mark.parametrize("layer", ["/head/MatMul", "/rec/LSTM"])
+def test_a_layer_can_be_kept_on_the_host(layer, command):
+    model = CASES / "precision" / "tiny_output.onnx"
+    data, option = model.with_suffix(".io.npz"), ("--on-host", layer)
+    for arguments in (["plan", model], ["run", model, data, "-o", "y.npz"]):
+        assert re.search(rf"^host +{layer} .*as asked$", command(*arguments, *option), re.M)
+    assert "'absent'" in command("check", model, data, "--on-host", "absent", fails=True)
+
+
+def test_state_can_be_paired_by_hand(command):
+    model = CASES / "calls" / "packed_cache.onnx"
+    assert "s_out to s" in command("plan", model, "--state", "s_out=s")
+    assert "s_out to s" not in command("plan", model, "--state", "s_out=")
+    data = model.with_suffix(".io.npz")
+    for arguments in (["plan", model], ["check", model, data], ["run", model, data, "-o", "y.npz"]):
+        assert "'absent'" in command(*arguments, "--state", "absent=s", fails=True)

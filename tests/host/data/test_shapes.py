@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tidegate import InputError
-from tidegate.data.shapes import fit, from_rows, step_width
+from tidegate.data.shapes import fit, from_rows, step_width, with_time
 from tidegate.runtime.description import Input
 
 
@@ -27,6 +27,7 @@ def spec(axes):
         ("N 576", (9, 576), "calls", (9, 1, 576), True),
         ("N 576", (9, 576), "batch", (9, 576), False),
         ("N ?", (9, 576), "calls", (9, 1, 576), True),
+        ("? ?", (9, 576), "calls", (9, 1, 576), True),
         ("1 1 7", (9, 7), None, (9, 1, 1, 7), True),
         ("t1 N 7", (9, 7), None, (9, 1, 1, 7), True),
         ("t1 N 7", (9, 7), "batch", (1, 9, 7), False),
@@ -41,7 +42,7 @@ def test_an_array_fits(axes, given, first_axis, shape, stacked):
 
 @pytest.mark.parametrize(
     ("axes", "given"),
-    [("N 576", (9, 576)), ("N ?", (9, 576)), ("N T 4", (9, 1, 4)), ("N t3 4", (9, 3, 4))],
+    [("N 576", (9, 576)), ("? ?", (9, 576)), ("N T 4", (9, 1, 4)), ("N t3 4", (9, 3, 4))],
 )
 def test_frames_could_be_calls_or_a_batch(axes, given):
     with pytest.raises(InputError, match="give --calls or --batch"):
@@ -73,3 +74,11 @@ def test_rows_are_steps_whatever_the_order_of_the_axes(axes, expected):
 def test_rows_are_not_cut_into_windows_or_padded(axes, carries_state):
     with pytest.raises(InputError, match="it has 6 steps"):
         from_rows(spec(axes), ROWS[None], carries_state=carries_state)
+
+
+@pytest.mark.parametrize(
+    ("axes", "carries_state", "time_axis"),
+    [("N 4 ?", True, 2), ("1 ?", False, 1), ("N ?", True, None), ("? ? 4", False, None)],
+)
+def test_an_open_axis_is_time_only_if_it_can_be_nothing_else(axes, carries_state, time_axis):
+    assert with_time(spec(axes), carries_state=carries_state).time_axis == time_axis
