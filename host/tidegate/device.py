@@ -1,6 +1,6 @@
 """Open a device: the NumPy model, the simulated gateware, or a board."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from os import PathLike
 from typing import Self
 
@@ -10,11 +10,14 @@ from tidegate_hdl.errors import ConfigError, InputError
 from tidegate_hdl.protocol import Region
 
 from .compiler import commands
+from .compiler.validate import validate
 from .links.counting import CountingLink, Traffic
 from .links.link import Link
-from .network import Network
+from .network import Network, Recurrent
 from .runtime.compiled import CompiledNetwork
 from .runtime.driver import Driver
+from .runtime.engine import Values
+from .runtime.networks import graph_of
 from .runtime.program import Program
 
 
@@ -59,15 +62,15 @@ class Device:
         """Compile a network or a model file and, if it is resident, send its weights.
 
         ``state`` maps outputs to the inputs that they feed, for a file that leaves that in doubt.
-        The layers named in ``on_host`` run on the host, in float32.
+        The layers named in ``on_host`` run on the host, unrounded.
         """
         if isinstance(model, str | PathLike):
             from . import readers
 
-            return Program(readers.read(model), self.compile)
+            return Program(readers.read(model, state=state, on_host=on_host), self.compile)
         if state:
             raise InputError("state= pairs a model file's outputs and inputs; a Network has none")
-        return Program(model, self.compile)
+        return Program(graph_of(validate(model), on_host, _in_onnxruntime), self.compile)
 
     def compile(self, network: Network) -> CompiledNetwork:
         """What a ``Program`` or an operator runs each of its networks with."""
@@ -82,6 +85,12 @@ class Device:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _in_onnxruntime(layer: Recurrent) -> Callable[[Values], Values]:
+    from .readers.layer import in_onnxruntime  # no other network needs onnx
+
+    return in_onnxruntime(layer)
 
 
 def open(

@@ -72,7 +72,7 @@ class HostLayers:
                 default=first,
                 state=True,
                 fed_by=output,
-                holds=HostState(node.name, type(node.layer).__name__, part),  # type: ignore[arg-type]
+                holds=HostState(node.name, type(node.layer).__name__, part),
             )
         )
         self.outputs.append(Output(output, state=True, hidden=True))

@@ -23,8 +23,8 @@ class HostState(NamedTuple):
     """One ``[N, width]`` part of the state of a recurrent layer that runs on the host."""
 
     layer: str
-    kind: Literal["LSTM", "GRU", "RNN"]
-    part: Literal["h", "c"]
+    kind: str  # the name of its class
+    part: Part
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,8 @@ class DeviceStep:
 
     A step that ``carries`` keeps its state on the device, and reads ``initial`` only when a stream
     starts. Any other starts from ``initial`` at every call: its state is fed back, or its steps
-    are not steps in time.
+    are not steps in time. ``held`` maps recurrent layers among the outputs to tensors that differ
+    only in masked steps, where they hold the layer's state, as a dense layer reads it.
 
     If a model's ``weights`` are inputs, ``bind(*weights)`` gives the network to run, and
     ``network`` only has its shapes.
@@ -142,6 +143,7 @@ class DeviceStep:
     reverse: bool = False
     initial: Mapping[StatePart, str] = field(default_factory=dict)
     final: Mapping[StatePart, str] = field(default_factory=dict)
+    held: Mapping[str, str] = field(default_factory=dict)
     carries: bool = True
     weights: Sequence[str] = ()
     bind: Callable[..., Network] | None = None
@@ -175,7 +177,7 @@ class DeviceStep:
 
     @property
     def writes(self) -> list[str]:
-        return [*self.outputs.values(), *self.final.values()]
+        return [*self.outputs.values(), *self.held.values(), *self.final.values()]
 
 
 Step = HostStep | DeviceStep

@@ -80,7 +80,7 @@ class DeviceRun:
             if step.lengths is not None:
                 lengths = np.concatenate([values[step.lengths] for values in calls])
 
-        engine = self._engines.for_call(step, first)
+        engine = self._engines.for_call(step, first, mask)
         if step.has_state:
             start = self._carry_on(step, engine, first, streams)
         else:
@@ -105,6 +105,8 @@ class DeviceRun:
 
         for name, tensor in step.outputs.items():
             _share(outputs[name].astype(np.float32, copy=False), axis, tensor, calls)
+        for name, tensor in step.held.items():
+            _share(outputs.get(tensor, outputs[name]), axis, tensor, calls)
         if step.final and (calls[-1] is self.last or self._wants_final(step)):
             parts = parts_of(after.state())
             for part, tensor in step.final.items():

@@ -11,7 +11,7 @@ from tidegate.network import Network
 
 from .description import DeviceStep
 from .engine import Engine, Load, Values, engine_for
-from .variants import with_every_output
+from .variants import with_every_output, with_held_outputs
 
 
 class Observation(NamedTuple):
@@ -28,6 +28,7 @@ class Engines:
         self._load, self.observe = load, observe
         self._by_step: dict[DeviceStep, Engine] = {}
         self._by_content: dict[tuple[tuple[str, ...], ...], Engine] = {}
+        self._holding: dict[DeviceStep, Engine] = {}
         self._bound: dict[DeviceStep, tuple[list[NDArray], Engine]] = {}
 
     def __getitem__(self, step: DeviceStep) -> Engine:
@@ -39,8 +40,12 @@ class Engines:
             self._by_step[step] = self._by_content[key]
         return self._by_step[step]
 
-    def for_call(self, step: DeviceStep, values: Values) -> Engine:
-        """As ``self[step]``, but with the weights that this call gives, if it gives any."""
+    def for_call(self, step: DeviceStep, values: Values, mask: NDArray | None) -> Engine:
+        """As ``self[step]``, but with any weights that the call gives, and copies that it needs."""
+        if step.held and mask is not None and not mask.all():
+            if step not in self._holding:
+                self._holding[step] = self[with_held_outputs(step)]
+            return self._holding[step]
         if step.bind is None:
             return self[step]
         weights = [values[name] for name in step.weights]

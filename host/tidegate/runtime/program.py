@@ -13,7 +13,7 @@ from tidegate_hdl.errors import InputError, UnsupportedError
 from .description import Graph
 from .engine import Load, State
 from .engines import Engines, Observation
-from .hosted import graph_of
+from .networks import graph_of
 from .route import Route
 from .sequences import warn_of
 from .stream import Inputs, Stream

@@ -33,7 +33,7 @@ class States:
         specs = [spec for spec in route.graph.inputs if spec.fed_by]
         for spec in sorted(specs, key=lambda spec: bool(spec.holds and spec.holds.part == "h")):
             if spec.holds:
-                key, kind = spec.holds.layer, str(spec.holds.kind)
+                key, kind = spec.holds.layer, spec.holds.kind
             else:
                 key, kind = spec.name + " (input)" * (spec.name in self.kinds), TENSOR
             self.kinds[key] = kind
@@ -150,7 +150,7 @@ class States:
                     replace(step, when=None).run(values)
                     continue
                 shape = values[next(iter(step.inputs.values()))].shape[:2]
-                for name, tensor in step.outputs.items():
+                for name, tensor in (*step.held.items(), *step.outputs.items()):
                     values[tensor] = np.zeros((*shape, step.network.widths[name]), np.float32)
         return values
 

@@ -3,7 +3,9 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from tidegate.network import Network
+import numpy as np
+
+from tidegate.network import Dense, Network
 
 from .description import DeviceStep, Graph, Step
 
@@ -37,6 +39,14 @@ def with_every_output(network: Network) -> Network:
     return replace(network, outputs=list(dict.fromkeys(names)))
 
 
+def with_held_outputs(step: DeviceStep) -> DeviceStep:
+    """The step with a layer that copies each ``held`` layer, and is named as its tensor."""
+    network = step.network
+    copies = [Dense(t, [name], w=np.eye(network.widths[name])) for name, t in step.held.items()]
+    outputs = [*network.outputs, *step.held.values()]
+    return replace(step, network=Network(network.inputs, [*network.layers, *copies], outputs))
+
+
 def needs(step: Step) -> list[str]:
     """Every tensor that a step may look at."""
     initial = step.initial.values() if isinstance(step, DeviceStep) else ()
@@ -44,7 +54,8 @@ def needs(step: Step) -> list[str]:
 
 
 def _cut(step: DeviceStep, wanted: Collection[str], keep_state: bool) -> DeviceStep:
-    outputs = {name: tensor for name, tensor in step.outputs.items() if tensor in wanted}
+    held = {name: tensor for name, tensor in step.held.items() if tensor in wanted}
+    outputs = {name: t for name, t in step.outputs.items() if t in wanted or name in held}
     final = {part: tensor for part, tensor in step.final.items() if tensor in wanted}
     known = step.network.widths
     live = {name if name in known else name.rpartition(".")[0] for name in outputs}
@@ -65,5 +76,6 @@ def _cut(step: DeviceStep, wanted: Collection[str], keep_state: bool) -> DeviceS
         inputs={name: tensor for name, tensor in step.inputs.items() if name in live},
         outputs=outputs,
         initial={part: tensor for part, tensor in step.initial.items() if part[0] in live},
+        held=held,
         final=final,
     )
