@@ -25,8 +25,7 @@ _DEFAULT_ACTIVATIONS = {
     "GRU": ["Sigmoid", "Tanh"],
     "RNN": ["Tanh"],
 }
-_GATE_ACTIVATIONS = ("Sigmoid", "HardSigmoid")
-_ACTIVATIONS = (*_GATE_ACTIVATIONS, "Tanh", "Relu")
+_ACTIVATIONS = ("Sigmoid", "HardSigmoid", "Tanh", "Relu")
 
 
 def onnx_layers(
@@ -125,12 +124,10 @@ def _activations(
     }
     functions: list[Any] = []
     for index, name in enumerate(names):
-        is_gate = op_type != "RNN" and index % each == 0
-        allowed = _GATE_ACTIVATIONS if is_gate else _ACTIVATIONS
-        if name.lower() not in map(str.lower, allowed):
+        if name.lower() not in map(str.lower, _ACTIVATIONS):
             raise UnsupportedError(
-                f"activations[{index}] is {name}, which is not supported"
-                f"{' for gates' if is_gate else ''}; expected {' or '.join(allowed)}"
+                f"activations[{index}] is {name}, which is not supported; "
+                f"expected {' or '.join(_ACTIVATIONS)}"
             )
         if name.lower() == "hardsigmoid":  # the only one here that consumes parameters
             functions.append(

@@ -132,7 +132,7 @@ def test_bad_keyword(name, change):
         ("onnx_gru__lens", {"clip": 0}, "clip is 0"),
         ("onnx_gru__lens", {"sequence_lens": [1, 2, -3, 4]}, "sequence_lens holds -3"),
         ("onnx_gru__lens", {"activations": ["Tanh"]}, "activations has 1"),
-        ("onnx_gru__lens", {"activations": ["Relu", "Tanh"]}, "Relu, which is not supported"),
+        ("onnx_gru__lens", {"activations": ["Elu", "Tanh"]}, "Elu, which is not supported"),
         ("onnx_gru__lens", {"activations": "Tanh"}, "expected a list"),
         ("onnx_gru__lens", {"activation_alpha": [0.5]}, "activation_alpha has [0.5] left"),
     ],

@@ -4,7 +4,10 @@ from pathlib import Path
 
 from tidegate.graph.translation import Translation
 from tidegate.readers.onnx.file import load
+from tidegate.readers.onnx.optimised import undo_optimisations
 
 
 def translate(path: Path) -> Translation:
-    return Translation(load(path))
+    model = load(path)
+    undo_optimisations(model)
+    return Translation(model)
