@@ -11,8 +11,6 @@ _MAGNIFYING = {"Log", "Reciprocal", "Sqrt", "Atanh", "Pow", "Div"}
 
 
 def why_too_wide(w: NDArray) -> str | None:
-    if abs(w).max() > 65504:
-        return "its weights are past the range of fp16"
     if max(w.shape) <= MAX_WIDTH:
         return None
     return f"{w.shape[1]}→{len(w)} is too wide for the device, which takes {MAX_WIDTH:,}"

@@ -11,10 +11,11 @@ from tidegate.network import Activation, HardSigmoid
 
 ELEMENTWISE = frozenset(
     """Abs Acos Acosh Add And Asin Asinh Atan Atanh BiasGelu Cast CastLike Ceil Celu Clip Cos Cosh
-    Div Dropout Elu Equal Erf Exp FastGelu Floor Gelu Greater GreaterOrEqual HardSigmoid HardSwish
-    Identity IsInf IsNaN LeakyRelu Less LessOrEqual Log Max Mean Merge Min Mish Mod Mul Neg Not Or
-    Pow PRelu QuickGelu Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign
-    Sqrt Sub Sum Swish Tan Tanh ThresholdedRelu Where Xor""".split()  # noqa: SIM905
+    DequantizeLinear Div Dropout Elu Equal Erf Exp FastGelu Floor Gelu Greater GreaterOrEqual
+    HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Less LessOrEqual Log Max Mean Merge Min
+    Mish Mod Mul Neg Not Or Pow PRelu QuantizeLinear QuickGelu Reciprocal Relu Round Selu Shrink
+    Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum Swish Tan Tanh ThresholdedRelu Where
+    Xor""".split()  # noqa: SIM905
 )
 WINDOWED = {"Conv", "ConvTranspose", "MaxPool", "AveragePool", "LpPool"}
 ACTIVATIONS: dict[str, Activation] = {"Sigmoid": "sigmoid", "Tanh": "tanh", "Relu": "relu"}

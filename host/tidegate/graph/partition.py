@@ -37,21 +37,22 @@ def partition(
         _give_names(flow)
         reasons = dict.fromkeys(_named(flow, on_host), "kept on the host, as asked")
         if not reasons and not layers_of(flow):
-            raise UnsupportedError(
-                "nothing in this model would run on the device: it has no LSTM, GRU or RNN layer"
-            )
+            raise UnsupportedError(f"nothing in this model would run on the device: {_lack(flow)}")
         recurrences = [node for node in reasons if isinstance(node, Recurrence)]
         interface = Interface(flow, translation, state or {}, recurrences)
         inputs, outputs = interface.inputs(), interface.outputs()
         host = HostLayers(flow, interface, {node: reasons[node] for node in recurrences})
         inputs, outputs = inputs + host.inputs, outputs + host.outputs
-        schedule = Schedule(flow, Fusion(flow, interface, reasons), host.makers)
-    fed_back = {each.fed_by for each in inputs}
-    steps = schedule.steps({each.name for each in outputs if each.state} - fed_back)
+        finals = {each.name for each in outputs if each.state} - {each.fed_by for each in inputs}
+        while True:
+            schedule = Schedule(flow, Fusion(flow, interface, reasons), host.makers)
+            if not (imprecise := schedule.imprecise()):
+                break
+            reasons |= imprecise
     return Graph(
         inputs,
         outputs,
-        steps,
+        schedule.steps(finals),
         unstreamable=interface.unstreamable,
         stateful=interface.stateful,
         sample_rate=translation.sample_rate,
@@ -78,3 +79,9 @@ def _named(flow: Flow, names: Collection[str]) -> list[Node]:
     if unknown := [name for name in names if name not in layers]:
         raise InputError(f"on_host names {unknown[0]!r}; the model's layers are {list(layers)}")
     return [layers[name] for name in names]
+
+
+def _lack(flow: Flow) -> str:
+    if any(node.op_type.startswith(("QuantizeLinear", "QLinear")) for node in flow):
+        return "its activations are quantised, which hides any cell; give the float model"
+    return "it has no LSTM, GRU or RNN layer"

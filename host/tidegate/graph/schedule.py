@@ -6,6 +6,7 @@ from graphlib import TopologicalSorter
 
 from numpy.typing import NDArray
 
+from tidegate.compiler import host_layers
 from tidegate.graph.flow import Flow
 from tidegate.graph.fusion import Fusion
 from tidegate.graph.group import arranging, name_of
@@ -18,13 +19,21 @@ _BOOKKEEPING = {"Shape", "Size", "ConstantOfShape", "Cast", "Not"}
 
 
 class Schedule:
-    """``origins`` has the node that each dense layer on the device was, under the layer's name."""
-
     def __init__(self, flow: Flow, fusion: Fusion, makers: Mapping[str, HostStep]) -> None:
         self._flow, self._fusion, self._makers = flow, fusion, {**fusion.makers, **makers}
-        self.origins: dict[str, Node | Tensor] = {}
+        self._origins: dict[str, Node | Tensor] = {}
         self._repeats: Counter[str] = Counter()
         self._items = self._needed_items()
+
+    def imprecise(self) -> dict[Node, str]:
+        """The dense layers that the compiler would rather leave to the host, and why."""
+        return {
+            node: reason
+            for step in self._items
+            if isinstance(step, DeviceStep) and len(step.recurrent) < len(step.network.layers)
+            for name, reason in host_layers(step.network).items()
+            if isinstance(node := self._origins[name], Node)
+        }
 
     def steps(self, state_outputs: Collection[str]) -> list[Step]:
         makers = defaultdict(list)
@@ -103,7 +112,7 @@ class Schedule:
         name = origin.name if isinstance(origin, Node) else f"{origin.name} (input)"
         self._repeats[name] += 1
         name = name if self._repeats[name] == 1 else f"{name} ({self._repeats[name]})"
-        self.origins[name] = origin
+        self._origins[name] = origin
         return name
 
     def _makers_of(self, name: str) -> list[Item]:

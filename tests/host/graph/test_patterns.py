@@ -100,7 +100,7 @@ def test_weights_computed_from_constants(tmp_path):
 @pytest.mark.parametrize(
     ("body", "constants", "placement"),
     [
-        ("out = MatMul(s, big)", {"big": noise(4, 2) * 1e6}, ["LSTM 3→4", "host"]),
+        ("out = MatMul(s, big)", {"big": noise(4, 2) * 1e6}, ["LSTM 3→4, Dense 4→2"]),
         ("out = MatMul(s, wide)", {"wide": (4, 5000)}, ["LSTM 3→4", "host"]),
         ("p = MatMul(s, head) out = Add(p, b)", {"b": (2, 1)}, ["LSTM 3→4, Dense 4→2", "host"]),
         (
