@@ -39,6 +39,13 @@ class Position:
         return Position(self.streams, saturations=self.saturations)
 
     @property
+    def count(self) -> int | None:
+        """``streams`` or, where no input shows it, as many as the device is running."""
+        if self.streams is None and self.carried:
+            return next(iter(self.carried.values())).streams
+        return self.streams
+
+    @property
     def lost(self) -> str | None:
         """Why the stream cannot carry on."""
         for carried in self.carried.values():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from .description import CONT, MASK, DeviceStep, Graph, HostStep, Step
+from .description import CONT, MASK, DeviceStep, Graph, HostStep, Input, Step
 from .variants import needs
 
 
@@ -14,6 +14,8 @@ class Route:
         self.fed_by = {spec.name: spec.fed_by for spec in graph.inputs if spec.fed_by}
         self.state_inputs = [s.name for s in graph.inputs if s.state and not s.fed_by]
         """The inputs that start the state which stays on the device."""
+        self.streams = _fixed_streams(list(self.inputs.values()))
+        """How many streams the model is for, if it takes no other number."""
         self.carrying = [step for step in graph.device_steps if step.has_state]
         self.places_controls = len(self.inputs) < len(graph.inputs)
 
@@ -74,3 +76,12 @@ class Route:
             [step for step in steps if step in following and step in leading],
             [step for step in steps if step in following and step not in leading],
         )
+
+
+def _fixed_streams(inputs: Sequence[Input]) -> int | None:
+    sizes = {s.shape[s.batch_axis] for s in inputs if s.shape and s.batch_axis is not None}
+    if sizes:
+        return sizes.pop() if len(sizes) == 1 else None
+    shapes = [spec.shape for spec in inputs if not spec.state]
+    is_single = all(s is not None and None not in s and s[:1] in ((), (1,)) for s in shapes)
+    return 1 if is_single else None

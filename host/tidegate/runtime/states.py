@@ -86,10 +86,10 @@ class States:
 
     def with_reset(self, old: Position, selection: ArrayLike) -> Position:
         """The position with the selected streams back at the model's initial state."""
-        if not (old.carried or old.fed) and old.streams is None:
+        if (count := old.count) is None:
+            if old.fed:
+                raise _inseparable(repr(next(iter(old.fed))))
             return old
-        rows = (carried.streams for carried in old.carried.values())
-        count = next(rows, 1) if old.streams is None else old.streams
         chosen = _select(selection, count)
         if chosen.all():
             return old.blank()

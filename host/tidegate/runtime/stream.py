@@ -45,16 +45,18 @@ class Stream:
     ) -> None:
         if streams is not None and (not isinstance(streams, Integral) or streams < 0):
             raise InputError(f"streams is {streams!r}; expected a count")
+        if streams is not None and route.streams not in (None, streams):
+            raise InputError(f"streams is {streams}; this model's shapes are for {route.streams}")
         self._route, self._engines, self._count_saturations = route, engines, count_saturations
-        self._fixed = None if streams is None else int(streams)
+        self._fixed = route.streams if streams is None else int(streams)
         self._keep = not single_use
-        self._position = Position(self._fixed)
+        self._position = Position(None if streams is None else self._fixed)
         self._lock = threading.RLock()
 
     @property
     def streams(self) -> int | None:
         """How many sequences run side by side, once that is known."""
-        return self._position.streams
+        return self._position.count if self._fixed is None else self._fixed
 
     @property
     def saturations(self) -> int:
@@ -147,7 +149,7 @@ class Stream:
                 array = values[name] = checked(spec, arrays[name], required, name in stacked)
                 if found is None and spec.batch_axis is not None:
                     found = array.shape[spec.batch_axis + (name in stacked)]
-        return values, before.streams if found is None else found
+        return values, required if found is None else found
 
     def _required_streams(self, position: Position) -> int | None:
         return position.streams if position.settled else self._fixed
@@ -188,7 +190,7 @@ class Stream:
     def save(self, path: str | PathLike[str]) -> None:
         """Write the state to a file, without loss."""
         with self._lock:
-            saved = state_file.Saved(self.state, self._states.kinds, self.streams)
+            saved = state_file.Saved(self.state, self._states.kinds, self._position.streams)
         state_file.save(Path(path), saved)
 
     def load(self, path: str | PathLike[str]) -> None:

@@ -1,6 +1,7 @@
 """What a program computes and fetches, and what it reports."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -107,3 +108,14 @@ def test_saturations_are_reported_on_every_path(model_tiny):
         stream.push_calls({"x": np.concatenate([X, X * np.nan])[:, None]})
     stream.reset()
     assert (stream.saturations, program.saturations) == (48, 72)
+
+
+def test_a_model_of_fixed_shape_is_for_one_stream(model_tiny):
+    program = model_tiny.load(Path(__file__).parents[2] / "cases" / "calls" / "packed_cache.onnx")
+    stream, x = program.stream(), {"x": noise(1, 1, 4)}
+    first = stream.push(x)
+    stream.reset([0])
+    assert stream.streams == 1
+    assert_equal(stream.push(x), first)
+    with pytest.raises(InputError, match="shapes are for 1"):
+        program.stream(streams=2)
