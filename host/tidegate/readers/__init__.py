@@ -66,8 +66,6 @@ def read(
             raise ModelFileError("not a file" if path.exists() else "no such file")
         if path.stat().st_size == 0:
             raise ModelFileError("the file is empty")
-        if not hasattr(reader, "translate"):
-            return reader.read(path)
         return partition(reader.translate(path), on_host=on_host, state=state)
     except Error as error:
         message = " ".join(str(error).removeprefix(f"{path}: ").split())

@@ -55,7 +55,7 @@ def _check_width(name: str, x: ir.Value, w: NDArray) -> None:
 
 def look_up(builder: Builder, table: NDArray, indices: ir.Value) -> ir.Value:
     """Rows of ``table``. Gather alone would take a negative index from the end."""
-    whole = builder.op("Cast", indices, to=ir.DataType.INT64)
+    whole = cast(builder, indices, ir.DataType.INT64)
     valid = builder.op("GreaterOrEqual", whole, 0)
     if indices.dtype == ir.DataType.FLOAT:
         valid = builder.op("And", valid, builder.op("Equal", builder.op("Floor", indices), indices))
@@ -63,6 +63,10 @@ def look_up(builder: Builder, table: NDArray, indices: ir.Value) -> ir.Value:
     if node := rows.producer():
         node.doc_string = f"expected whole numbers from 0 to {len(table) - 1}"
     return rows
+
+
+def cast(builder: Builder, x: ir.Value, dtype: ir.DataType) -> ir.Value:
+    return x if x.dtype == dtype else builder.op("Cast", x, to=dtype)
 
 
 def shaped(value: ir.Value, shape: Shape) -> ir.Value:

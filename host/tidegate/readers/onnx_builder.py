@@ -13,6 +13,7 @@ from tidegate.readers.limits import MAX_RANK, check_shape
 from tidegate_hdl.errors import ModelFileError
 
 OPSET = 21
+_LAYERS = ("MatMul", "Gemm")  # a plan knows a dense layer by the name of this node
 
 Shape = tuple[int | None, ...]
 Operand = ir.Value | ArrayLike
@@ -71,7 +72,7 @@ class Builder:
             {key: each for key, each in attributes.items() if each is not None},
             domain=domain,
             num_outputs=count,
-            name=self.layer,
+            name=self.layer if domain or kind in _LAYERS else f"{self.layer}/{kind}",
         )
         self.append(node)
         if not domain and not any(isinstance(each, ir.Graph) for each in attributes.values()):
@@ -135,7 +136,7 @@ class Builder:
                     for name, value in inputs.items()
                     if value.const_value is not None and value.const_value.size <= 2 * MAX_RANK
                 },
-                [onnx.helper.make_opsetid("", OPSET)],
+                opset_imports=[onnx.helper.make_opsetid("", OPSET)],
             )
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
             shapes = ", ".join(str(value.shape) for value in inputs.values())

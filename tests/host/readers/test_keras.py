@@ -1,5 +1,4 @@
 import io
-import sys
 import zipfile
 
 import h5py
@@ -18,7 +17,7 @@ from support.model_files import (
     write_keras,
 )
 from tidegate import readers
-from tidegate_hdl.errors import InputError, ModelFileError, ToolError, UnsupportedError
+from tidegate_hdl.errors import InputError, ModelFileError, UnsupportedError
 
 SAVED = sorted([*golden.FILES.glob("*.keras"), *SAMPLES.glob("*.keras")])
 PLAIN = golden.FILES / "keras_lstm_gru_dense.keras"
@@ -117,7 +116,7 @@ def test_models_that_need_the_whole_sequence_refuse_to_stream(name):
 
 @pytest.mark.parametrize("token", [-1, 11])
 def test_a_token_outside_the_embedding_is_refused(token):
-    with pytest.raises(InputError, match=f"index {token}; expected whole numbers from 0 to 10"):
+    with pytest.raises(InputError, match=r"embedding.*expected whole numbers from 0 to 10"):
         in_float(SAMPLES / "keras3_16_classifier.keras").run({"x": [[1, token]]})
 
 
@@ -214,9 +213,3 @@ def test_an_hdf5_model_is_told_how_to_convert(tmp_path):
     (tmp_path / "old.keras").write_bytes(read_keras(PLAIN)[1])
     with pytest.raises(UnsupportedError, match="older HDF5 format"):
         readers.read(tmp_path / "old.keras")
-
-
-def test_a_missing_h5py_is_named_with_its_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "h5py", None)
-    with pytest.raises(ToolError, match=r"h5py.*\[keras\]"):
-        readers.read(PLAIN)

@@ -2,28 +2,26 @@
 
 from pathlib import Path
 
-from tidegate.readers import require
+from google.protobuf.message import DecodeError
+from google.protobuf.text_format import ParseError
+
+from tidegate.graph.translation import Translation
+from tidegate.readers.caffe import layers, schema
 from tidegate.readers.limits import MAX_TEXT_BYTES, read_bytes, reading
-from tidegate.runtime.description import Graph
 from tidegate_hdl.errors import ModelFileError
 
 
-def read(path: Path) -> Graph:
+def translate(path: Path) -> Translation:
     """``path`` is either of the two files."""
-    message = require("google.protobuf.message", "caffe", "reading a Caffe model")
-    from google.protobuf.text_format import ParseError
-
-    from tidegate.readers.caffe import layers, schema
-
     if path.suffix.lower() == ".prototxt":
         text, binary = path, _beside(path, ".caffemodel")
     else:
         text, binary = _beside(path, ".prototxt"), path
-    with reading(binary, "Caffe weights", message.DecodeError):
+    with reading(binary, "Caffe weights", DecodeError):
         weights = schema.parse_weights(read_bytes(binary))
     with reading(text, "Caffe prototxt", ParseError):
         source = read_bytes(text, MAX_TEXT_BYTES).decode("utf-8-sig")
-        return layers.record_net(schema.parse_net(source, layers.LAYERS), weights)
+        return layers.translate_net(schema.parse_net(source, layers.LAYERS), weights)
 
 
 def _beside(path: Path, suffix: str) -> Path:

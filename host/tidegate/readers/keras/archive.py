@@ -5,12 +5,11 @@ import json
 import re
 import zipfile
 from pathlib import Path
-from typing import Any
 
+import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegate.readers import require
 from tidegate.readers.limits import MAX_FILE_BYTES, MAX_TEXT_BYTES
 from tidegate_hdl.errors import ModelFileError, UnsupportedError
 
@@ -23,7 +22,6 @@ class Archive:
     """``config`` describes the model, which Keras ``version`` wrote."""
 
     def __init__(self, path: Path) -> None:
-        self._h5py = require("h5py", "keras", "reading a .keras file")
         with path.open("rb") as file:
             if file.read(4) == _HDF5_SIGNATURE:
                 raise UnsupportedError(
@@ -35,11 +33,12 @@ class Archive:
                 self.config = json.loads(_member(archive, "config.json", MAX_TEXT_BYTES))
                 weights = _member(archive, "model.weights.h5", MAX_FILE_BYTES)
         self.version = tuple(map(int, metadata["keras_version"].split(".")[:2]))
-        self.major = self.version[0]
-        if self.major not in (2, 3):
-            raise UnsupportedError(f"Keras {self.major} wrote this file; expected Keras 2 or 3")
+        if self.version[0] not in (2, 3):
+            raise UnsupportedError(
+                f"Keras {self.version[0]} wrote this file; expected Keras 2 or 3"
+            )
         self._unread_bytes = len(weights)
-        self._file = self._h5py.File(io.BytesIO(weights), "r")
+        self._file = h5py.File(io.BytesIO(weights), "r")
         self._paths = self._index()
         self._arrays: dict[str, NDArray] = {}
 
@@ -57,15 +56,15 @@ class Archive:
         links: list[tuple[bytes, int]] = []
         self._file.id.links.visit(lambda name, info: links.append((name, info.type)), info=True)
         for name, kind in links:
-            if kind != self._h5py.h5l.TYPE_HARD:
+            if kind != h5py.h5l.TYPE_HARD:
                 raise ModelFileError(
                     f"the weights hold a link, {name.decode()!r}; Keras writes none"
                 )
         return {_usual_path(name.decode()): name for name, _ in links}
 
-    def _load(self, name: str, dataset: Any) -> NDArray:
+    def _load(self, name: str, dataset: h5py.Dataset) -> NDArray:
         layout = dataset.id.get_create_plist()
-        if layout.get_layout() == self._h5py.h5d.VIRTUAL or layout.get_external_count():
+        if layout.get_layout() == h5py.h5d.VIRTUAL or layout.get_external_count():
             raise ModelFileError(f"the weight {name!r} is stored outside the file")
         if layout.get_nfilters():  # an unknown filter makes HDF5 load plugins
             raise ModelFileError(f"the weight {name!r} is compressed; Keras writes none so")

@@ -2,17 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+import onnx_ir as ir
 from numpy.typing import NDArray
 
 from tidegate.network import Activation, HardSigmoid
-from tidegate.readers.builder import Builder
+from tidegate.readers import idioms
 from tidegate.readers.keras.archive import Archive
-from tidegate.readers.trace import Tensor
+from tidegate.readers.onnx_builder import Builder, rank_of
 from tidegate_hdl.errors import ModelFileError, UnsupportedError
 
 VIA_ONNX = "export the model to ONNX, whose other operators run on the host"
@@ -25,11 +26,11 @@ _WITHOUT_EFFECT = re.compile(
 )
 
 
-class Value(NamedTuple):
+class Masked(NamedTuple):
     """A tensor, and the mask that Keras passes along with it."""
 
-    tensor: Tensor
-    mask: Tensor | None = None
+    tensor: ir.Value
+    mask: ir.Value | None = None
 
 
 @dataclass
@@ -39,11 +40,6 @@ class Context:
     archive: Archive
     builder: Builder
     calls: int = 0
-    unstreamable: str | None = None
-
-    @cached_property
-    def stateful(self) -> bool:
-        return any(each.get("stateful") is True for each in _dicts(self.archive.config))
 
 
 class Call:
@@ -58,7 +54,8 @@ class Call:
         keywords: dict[str, Any] | None = None,
     ) -> None:
         self.context = context
-        self.builder = context.builder
+        self.builder, self.op = context.builder, context.builder.op
+        self.version = context.archive.version
         self.path = path
         self.arguments = arguments
         self.keywords = dict(keywords or {})
@@ -68,22 +65,24 @@ class Call:
         self.name = str(self._options.get("name") or spec.get("name") or self.kind)
 
     @property
-    def x(self) -> Tensor:
-        """The only input."""
+    def x(self) -> ir.Value:
+        """The only input, in floats."""
         (value,) = self.arguments
-        return value.tensor
+        return idioms.cast(self.builder, value.tensor, ir.DataType.FLOAT)
 
     @property
-    def mask(self) -> Tensor | None:
+    def mask(self) -> ir.Value | None:
         """The mask of the first input, unless another was passed by name."""
         given = self.keywords.get("mask")
         given = given[0] if isinstance(given, list) else given
-        return self.arguments[0].mask if given is None else given.tensor
+        if given is None:
+            return self.arguments[0].mask
+        return idioms.cast(self.builder, given.tensor, ir.DataType.BOOL)
 
     @property
-    def mask_after_steps(self) -> Tensor | None:
+    def mask_after_steps(self) -> ir.Value | None:
         """What recurrent layers and TimeDistributed pass on: from Keras 3.16, no mask."""
-        return self.mask if self.context.archive.version < (3, 16) else None
+        return self.mask if self.version < (3, 16) else None
 
     def option(self, key: str, default: Any = None) -> Any:
         """Take an option out of those that :meth:`finish` would refuse."""
@@ -94,6 +93,11 @@ class Call:
         if (value := self.option(key, allowed[0])) not in allowed:
             raise self.unsupported(f"{key}={value!r}")
         return value
+
+    def axes(self) -> list[int]:
+        """The option ``axis``, as a list that counts from the first axis."""
+        axis, axes = self.option("axis", -1), range(rank_of(self.arguments[0].tensor))
+        return [axes[each] for each in np.ravel([] if axis is None else axis)]
 
     def weights(self, *present: Any) -> list[Any]:
         """One array for each true entry of ``present``, and ``None`` for each false one."""
@@ -113,6 +117,7 @@ class Call:
 
     def start(self) -> None:
         """Refuse what only looks like one of Keras's own float layers."""
+        self.builder.layer = self.name
         if self.module.partition(".")[0] not in ("keras", "tf_keras"):
             raise self.unsupported(f"the custom class {self.kind}")
         policy = self.option("dtype")
@@ -131,7 +136,7 @@ class Call:
     def device_activation(self, name: Any) -> Activation | None:
         """The device's form of a Keras activation, if it has one."""
         if name == "hard_sigmoid":
-            return HardSigmoid(0.2 if self.context.archive.major == 2 else 1 / 6, 0.5)
+            return HardSigmoid(0.2 if self.version < (3,) else 1 / 6, 0.5)
         name = name or "linear"
         return name if name in ("linear", "sigmoid", "tanh", "relu", "relu6") else None
 
@@ -144,7 +149,7 @@ class Call:
         return value
 
 
-Handler = Callable[[Call], Value | list[Value]]
+Handler = Callable[[Call], Masked | list[Masked]]
 
 
 def weight_folders(specs: Iterable[dict]) -> list[str]:
@@ -157,12 +162,3 @@ def weight_folders(specs: Iterable[dict]) -> list[str]:
         folders.append(f"{name}_{seen[name]}" if seen[name] else name)
         seen[name] += 1
     return folders
-
-
-def _dicts(tree: Any) -> Iterator[dict]:
-    if isinstance(tree, dict):
-        yield tree
-        tree = list(tree.values())
-    if isinstance(tree, list):
-        for branch in tree:
-            yield from _dicts(branch)

@@ -1,151 +1,113 @@
 """Keras's layers with several inputs, and the ``keras.ops`` that appear between layers."""
 
-from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import onnx_ir as ir
 
-from tidegate.readers.keras.call import Call, Handler, Value
-from tidegate.readers.slicing import record_slice
-from tidegate.readers.trace import Shape, Tensor
+from tidegate.readers import idioms
+from tidegate.readers.keras.call import Call, Handler, Masked
+from tidegate.readers.onnx_builder import rank_of
 
-_MERGES: dict[str, Callable[..., NDArray]] = {
-    "Add": np.add,
-    "Subtract": np.subtract,
-    "Multiply": np.multiply,
-    "Average": np.add,
-    "Maximum": np.maximum,
-    "Minimum": np.minimum,
-}
-_BINARY: dict[str, Callable[..., NDArray]] = {
-    **{name: _MERGES[name] for name in _MERGES if name != "Average"},
-    "Divide": np.divide,
-    "TrueDivide": np.divide,
-    "NotEqual": np.not_equal,
-    "LogicalAnd": np.logical_and,
-    "LogicalOr": np.logical_or,
-}
+_MERGES = {"Add": "Add", "Subtract": "Sub", "Multiply": "Mul", "Maximum": "Max", "Minimum": "Min"}
+_ARITHMETIC = {**_MERGES, "Divide": "Div", "TrueDivide": "Div", "NotEqual": "Equal"}
 
 
-def _values(call: Call) -> list[Value]:
+def _values(call: Call) -> list[Masked]:
     """Keras 3 passes a list where Keras 2 spreads it."""
-    return call.arguments[0] if isinstance(call.arguments[0], list) else call.arguments
+    values = call.arguments[0] if isinstance(call.arguments[0], list) else call.arguments
+    return [Masked(idioms.cast(call.builder, x, ir.DataType.FLOAT), mask) for x, mask in values]
 
 
-def _broadcast(shapes: Sequence[Shape]) -> Shape:
-    rank = max(map(len, shapes))
-    columns = zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True)
-    return tuple(None if None in sizes else max(sizes) for sizes in columns)
-
-
-def _merged_mask(call: Call, values: list[Value]) -> Tensor | None:
+def _merged_mask(call: Call, values: list[Masked]) -> ir.Value | None:
     """Keras 2 keeps a step that every input keeps, 3.0 to 3.3 all, and later ones any input's."""
     masks = list(dict.fromkeys(value.mask for value in values))
     present = [mask for mask in masks if mask is not None]
-    version = call.context.archive.version
-    every = version < (3, 0)
-    if not present or (not every and (None in masks or version < (3, 4))):
+    every = call.version < (3,)
+    if not present or (not every and (None in masks or call.version < (3, 4))):
         return None
-    if len(present) == 1:
-        return present[0]
-    combine = np.logical_and if every else np.logical_or
-    return call.builder.host(
-        f"{call.name} mask", "mask", present, lambda *each: reduce(combine, each), arranges=True
-    )
+    return reduce(partial(call.op, "And" if every else "Or"), present)
 
 
-def _concatenate(call: Call) -> Value:
+def _concatenate(call: Call) -> Masked:
     values, axis = _values(call), call.option("axis", -1)
-    y = call.builder.concatenate(call.name, [value.tensor for value in values], axis)
-    if axis % y.rank != y.rank - 1 and any(value.mask for value in values):
+    y = call.op("Concat", *(value.tensor for value in values), axis=axis)
+    if axis not in (-1, rank_of(y) - 1) and any(value.mask for value in values):
         raise call.unsupported(f"a mask with axis={axis}")
-    return Value(y, _merged_mask(call, values))
+    return Masked(y, _merged_mask(call, values))
 
 
-def _merge(call: Call) -> Value:
-    values, combine = _values(call), _MERGES[call.kind]
-    inputs = [value.tensor for value in values]
-    rank = max(x.rank for x in inputs)
-    shape = _broadcast([(x.shape[0], *(1,) * (rank - x.rank), *x.shape[1:]) for x in inputs])
+def _merge(call: Call) -> Masked:
+    op, values, kind = call.op, _values(call), _MERGES.get(call.kind, "Add")
+    rank = max(rank_of(value.tensor) for value in values)
+    terms = [
+        idioms.index(call.builder, x, [slice(None), *[None] * (rank - rank_of(x))])
+        for x, _ in values
+    ]
     # In these three, later versions leave masked steps out of the result.
-    skips = call.context.archive.version >= (3, 4) and call.kind in (
-        "Multiply",
-        "Maximum",
-        "Minimum",
-    )
-    masked = [value.mask is not None and skips for value in values]
-
-    def merge(*arrays: NDArray) -> NDArray:
-        terms = [x.reshape(len(x), *(1,) * (rank - x.ndim), *x.shape[1:]) for x in arrays[:count]]
-        if not any(masked):
-            return reduce(combine, terms) / (count if call.kind == "Average" else 1)
-        masks = iter(arrays[count:])
-        kept = [next(masks)[..., None] != 0 if each else np.True_ for each in masked]
-        result, so_far = terms[0], kept[0]
+    if call.version >= (3, 4) and kind in ("Mul", "Max", "Min") and any(v.mask for v in values):
+        kept = [call.builder.value(v.mask is None or op("Unsqueeze", v.mask, [-1])) for v in values]
+        y, so_far = terms[0], kept[0]
         for term, keep in zip(terms[1:], kept[1:], strict=True):
-            result = np.where(keep, np.where(so_far, combine(result, term), term), result)
-            so_far = so_far | keep
-        return result * so_far if call.kind == "Multiply" else result
-
-    count = len(inputs)
-    touches = [1] if any(x.shape[1:2] != shape[1:2] or x.rank != rank for x in inputs) else []
-    inputs += [value.mask for value in values if value.mask is not None and skips]
-    y = call.builder.host(call.name, call.kind, inputs, merge, shape, touches=touches)
-    return Value(y, _merged_mask(call, values))
+            y = op("Where", keep, op("Where", so_far, op(kind, y, term), term), y)
+            so_far = op("Or", so_far, keep)
+        y = op("Where", so_far, y, 0.0) if kind == "Mul" else y
+    else:
+        y = reduce(partial(op, kind), terms)
+    y = op("Div", y, float(len(terms))) if call.kind == "Average" else y
+    return Masked(y, _merged_mask(call, values))
 
 
-def _binary(call: Call) -> Value:
-    def operand(value: Any) -> Tensor:
-        if isinstance(value, Value):
-            return value.tensor
+def _operands(call: Call, dtype: ir.DataType) -> list[ir.Value]:
+    def operand(value: Any) -> ir.Value:
+        if isinstance(value, Masked):
+            return idioms.cast(call.builder, value.tensor, dtype)
         number = value["config"]["value"] if isinstance(value, dict) else value
-        return call.builder.constant(call.name, np.asarray(number, np.float32))
+        return call.builder.value(np.asarray(number, dtype.numpy()))
 
-    a, b = map(operand, call.arguments)
-    shape = _broadcast([a.shape, b.shape])
-    touches = [1] if a.rank != b.rank and min(a.rank, b.rank) > 1 else []
-    y = call.builder.host(call.name, call.kind, [a, b], _BINARY[call.kind], shape, touches=touches)
-    return Value(y)
+    return list(map(operand, call.arguments))
 
 
-def _any(call: Call) -> Value:
+def _arithmetic(call: Call) -> Masked:
+    y = call.op(_ARITHMETIC[call.kind], *_operands(call, ir.DataType.FLOAT))
+    return Masked(call.op("Not", y) if call.kind == "NotEqual" else y)
+
+
+def _logical(call: Call) -> Masked:
+    return Masked(call.op(call.kind.removeprefix("Logical"), *_operands(call, ir.DataType.BOOL)))
+
+
+def _any(call: Call) -> Masked:
     """Until 3.16, Keras 3 spells masks out with this and the other logical operations."""
-    call.require("axis", -1, [-1])
     call.require("keepdims", False)
-    x = call.x
-    return Value(call.builder.host(call.name, call.kind, [x], lambda v: v.any(-1), x.shape[:-1]))
+    most = call.op("ReduceMax", call.op("Abs", call.x), call.axes(), keepdims=0)
+    return Masked(call.op("Cast", most, to=ir.DataType.BOOL))
 
 
-def _expand_dims(call: Call) -> Value:
-    axis = range(call.x.rank + 1)[call.option("axis")]
-    return Value(record_slice(call.builder, call.x, [*[slice(None)] * axis, None]))
+def _filled(call: Call) -> Masked:
+    return Masked(call.op("Add", call.op("Mul", call.x, 0.0), float(call.kind == "OnesLike")))
 
 
-def _filled(call: Call) -> Value:
-    value = np.float32(call.kind == "OnesLike")
-    y = call.builder.host(
-        call.name, call.kind, [call.x], lambda x: np.full(x.shape, value), arranges=True
-    )
-    return Value(y)
-
-
-def _get_item(call: Call) -> Value:
+def _get_item(call: Call) -> Masked:
     value, key = [*call.arguments, *call.keywords.values()]
     call.keywords.clear()
     key = key if isinstance(key, list) else [key]
     if not all(each is None or each is ... or isinstance(each, int | slice) for each in key):
         raise call.unsupported("indexing by a tensor or a list")
-    return Value(record_slice(call.builder, value.tensor, key))
+    return Masked(idioms.index(call.builder, value.tensor, key))
 
 
-LAYERS: dict[str, Handler] = {"Concatenate": _concatenate, **dict.fromkeys(_MERGES, _merge)}
+LAYERS: dict[str, Handler] = {
+    "Concatenate": _concatenate,
+    **dict.fromkeys([*_MERGES, "Average"], _merge),
+}
 OPERATIONS: dict[str, Handler] = {
-    **dict.fromkeys(_BINARY, _binary),
+    **dict.fromkeys(_ARITHMETIC, _arithmetic),
+    **dict.fromkeys(["LogicalAnd", "LogicalOr"], _logical),
     "Any": _any,
-    "ExpandDims": _expand_dims,
+    "ExpandDims": lambda call: Masked(call.op("Unsqueeze", call.x, [call.option("axis")])),
     **dict.fromkeys(["ZerosLike", "OnesLike"], _filled),
     "GetItem": _get_item,
-    "Concatenate": lambda call: Value(_concatenate(call).tensor),
+    "Concatenate": lambda call: Masked(_concatenate(call).tensor),
 }

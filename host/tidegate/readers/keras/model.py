@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import onnx_ir as ir
 
-from tidegate.readers.keras import layers, merging, recurrent
-from tidegate.readers.keras.call import VIA_ONNX, Call, Context, Handler, Value, weight_folders
-from tidegate.readers.limits import check_operations
-from tidegate.readers.trace import Names, Tensor
+from tidegate.readers import idioms
+from tidegate.readers.keras import activations, layers, merging, recurrent, windows
+from tidegate.readers.keras.archive import Archive
+from tidegate.readers.keras.call import VIA_ONNX, Call, Context, Handler, Masked, weight_folders
+from tidegate.readers.limits import check_operations, check_shape
+from tidegate.readers.onnx_builder import Builder, Names, rank_of, shape_of
 from tidegate_hdl.errors import ModelFileError, UnsupportedError
 
 Reference = tuple[str, int, int]  # a layer, which of its calls, and which of that call's results
@@ -16,9 +19,8 @@ Reference = tuple[str, int, int]  # a layer, which of its calls, and which of th
 _MODELS = ("Sequential", "Functional", "Model")
 
 
-def record_model(context: Context) -> dict[str, Tensor]:
-    """Record the archive's model, and return its outputs by name."""
-    spec = context.archive.config
+def translate_model(archive: Archive) -> ir.Model:
+    context, spec = Context(archive, Builder()), archive.config
     config = spec["config"]
     if spec["class_name"] not in _MODELS or "layers" not in config:
         raise UnsupportedError(
@@ -42,10 +44,11 @@ def record_model(context: Context) -> dict[str, Tensor]:
     results = _apply(Call(context, spec, "", inputs))
     names += names[-1:] * (len(results) - len(names))
     unique = Names().unique
-    return {unique(str(name)): value.tensor for name, value in zip(names, results, strict=True)}
+    outputs = {unique(str(name)): y.tensor for name, y in zip(names, results, strict=True)}
+    return context.builder.model(outputs)
 
 
-def _input(context: Context, name: str, config: dict) -> Value:
+def _input(context: Context, name: str, config: dict) -> Masked:
     if config.get("sparse") or config.get("ragged"):
         raise UnsupportedError(f"input {name!r} is sparse or ragged; pad it, and add Masking")
     shape = _plain(config.get("batch_shape") or config.get("batch_input_shape"))
@@ -54,10 +57,12 @@ def _input(context: Context, name: str, config: dict) -> Value:
     dtype = config.get("dtype") or "float32"
     if not dtype.startswith(("float", "bfloat", "int", "uint", "bool")):
         raise UnsupportedError(f"input {name!r} is of type {dtype}; give the model numbers")
-    return Value(context.builder.input(str(name), shape, np.float32 if "float" in dtype else dtype))
+    return Masked(
+        context.builder.input(str(name), shape, np.float32 if "float" in dtype else dtype)
+    )
 
 
-def _apply(call: Call) -> list[Value]:
+def _apply(call: Call) -> list[Masked]:
     call.context.calls += 1
     check_operations(call.context.calls)
     call.start()
@@ -69,7 +74,10 @@ def _apply(call: Call) -> list[Value]:
         )
     results = handlers[call.kind](call)
     call.finish()
-    return [results] if isinstance(results, Value) else results
+    results = [results] if isinstance(results, Masked) else results
+    for result in results:
+        check_shape(shape_of(result.tensor), call.name)
+    return results
 
 
 def _members(call: Call) -> list[tuple[dict, str]]:
@@ -79,16 +87,16 @@ def _members(call: Call) -> list[tuple[dict, str]]:
     return list(zip(specs, paths, strict=True))
 
 
-def _entering(call: Call) -> list[Value]:
+def _entering(call: Call) -> list[Masked]:
     """A nested model's inputs, with the masks that early Keras 3 passes beside them."""
     values = list(_leaves(call.arguments))
     masks = list(_leaves(call.keywords.get("mask")))
     if len(masks) != len(values):
         return values
-    return [Value(v.tensor, m.tensor) if m else v for v, m in zip(values, masks, strict=True)]
+    return [Masked(v.tensor, m.tensor) if m else v for v, m in zip(values, masks, strict=True)]
 
 
-def _sequential(call: Call) -> list[Value]:
+def _sequential(call: Call) -> list[Masked]:
     call.option("build_input_shape")
     values = _entering(call)
     for spec, path in _members(call):
@@ -97,12 +105,12 @@ def _sequential(call: Call) -> list[Value]:
     return values
 
 
-def _functional(call: Call) -> list[Value]:
+def _functional(call: Call) -> list[Masked]:
     inputs = (reference for _, reference in _ends(call.option("input_layers")))
     outputs = [reference for _, reference in _ends(call.option("output_layers"))]
     results = {r[:2]: [value] for r, value in zip(inputs, _entering(call), strict=True)}
     members = {spec["name"]: (spec, path) for spec, path in _members(call)}
-    keras2 = call.context.archive.major == 2
+    keras2 = call.version < (3,)
 
     def node_of(reference: Reference, as_end: bool = False) -> tuple[str, int]:
         # A nested model's own definition may be counted as its first call.
@@ -111,7 +119,7 @@ def _functional(call: Call) -> list[Value]:
         counted = kind in _MODELS if keras2 else as_end and kind == "Functional"
         return name, max(0, index - counted)
 
-    def value(reference: Reference, as_end: bool = False) -> Value:
+    def value(reference: Reference, as_end: bool = False) -> Masked:
         return results[node_of(reference, as_end)][reference[2]]
 
     # Depth first, with a list in place of recursion: models can be deeper than Python's stack.
@@ -136,27 +144,19 @@ def _functional(call: Call) -> list[Value]:
     return [value(reference, as_end=True) for reference in outputs]
 
 
-def _time_distributed(call: Call) -> Value:
-    spec, x, builder = call.option("layer"), call.x, call.builder
-    if spec["class_name"] in layers.ALONG_LAST_AXIS:
-        inner = call.inner(spec, "layer", [Value(x)])
-        inner.name = call.name
-        return Value(_apply(inner)[0].tensor, call.mask_after_steps)
-    rows = builder.arrange(
-        x, lambda v: v.reshape(-1, *v.shape[2:]), (None, *x.shape[2:]), touches=[1]
-    )
-    if call.mask is not None and call.mask.rank > 2:
+def _time_distributed(call: Call) -> Masked:
+    spec, x, mask = call.option("layer"), call.arguments[0].tensor, call.mask_after_steps
+    folds = spec["class_name"] not in layers.ALONG_LAST_AXIS
+    if folds and call.mask is not None and rank_of(call.mask) > 2:
         raise call.unsupported("a mask with more than two axes")
-    ((y, _),) = _apply(call.inner(spec, "layer", [Value(rows)]))
-    result = builder.host(
-        call.name,
-        "rearranging",
-        [y, x],
-        lambda v, like: v.reshape(*like.shape[:2], *v.shape[1:]),
-        (*x.shape[:2], *y.shape[1:]),
-        arranges=True,
-    )
-    return Value(result, call.mask_after_steps)
+    rows = call.op("Reshape", x, np.array([-1, *shape_of(x)[2:]])) if folds else x
+    inner = call.inner(spec, "layer", [Masked(rows)])
+    inner.name = call.name
+    ((y, _),) = _apply(inner)
+    if folds:
+        sizes = call.op("Concat", call.op("Shape", x, end=2), np.array(shape_of(y)[1:]), axis=0)
+        y = idioms.shaped(call.op("Reshape", y, sizes), (*shape_of(x)[:2], *shape_of(y)[1:]))
+    return Masked(y, mask)
 
 
 def _ends(tree: Any, key: str | None = None) -> list[tuple[str, Reference]]:
@@ -228,9 +228,11 @@ def _leaves(tree: Any) -> Iterator[Any]:
 
 
 _LAYERS: dict[str, Handler] = {
+    **activations.LAYERS,
     **layers.LAYERS,
     **merging.LAYERS,
     **recurrent.LAYERS,
+    **windows.LAYERS,
     "Sequential": _sequential,
     "Functional": _functional,
     "Model": _functional,

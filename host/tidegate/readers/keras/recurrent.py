@@ -2,26 +2,27 @@
 
 from typing import Any
 
-import numpy as np
+import onnx_ir as ir
 
 from tidegate.network import GRU, LSTM, RNN, Activation
 from tidegate.ops.arguments import Shapes
-from tidegate.readers.keras.call import Call, Handler, Value, weight_folders
-from tidegate.readers.trace import Part, Tensor
+from tidegate.readers import idioms
+from tidegate.readers.keras.call import Call, Handler, Masked, weight_folders
+from tidegate.readers.onnx_builder import rank_of
 from tidegate_hdl.errors import ModelFileError
 
 _CELLS = ("LSTMCell", "GRUCell", "SimpleRNNCell")
-_MERGES: dict[str, Any] = {"sum": np.add, "mul": np.multiply, "ave": lambda a, b: (a + b) / 2}
+_MERGES = {"sum": "Add", "mul": "Mul", "ave": "Mean"}
 
 
-def _recurrent(call: Call) -> list[Value]:
+def _recurrent(call: Call) -> list[Masked]:
     sequence, states, whole, backwards = _run(call, _mask(call, _operands(call)[1]))
     if whole and backwards:  # Keras leaves the output in the order it was made, but not the mask
-        sequence = call.builder.arrange(sequence, lambda y: y[:, ::-1], sequence.shape, touches=[1])
-    return [Value(sequence, call.mask_after_steps if whole else None), *map(Value, states)]
+        sequence = idioms.index(call.builder, sequence, [slice(None), slice(None, None, -1)])
+    return [Masked(sequence, call.mask_after_steps if whole else None), *map(Masked, states)]
 
 
-def _bidirectional(call: Call) -> list[Value]:
+def _bidirectional(call: Call) -> list[Masked]:
     mode = call.require("merge_mode", "concat", *_MERGES, None)
     forward = call.option("layer")
     backward = call.option("backward_layer")
@@ -32,7 +33,7 @@ def _bidirectional(call: Call) -> list[Value]:
     halves = initial[: len(initial) // 2], initial[len(initial) // 2 :]
     outputs, states = [], []
     for side, spec, half in zip(("forward", "backward"), (forward, backward), halves, strict=True):
-        inner = call.inner(spec, f"{side}_layer", [Value(x), *map(Value, half)])
+        inner = call.inner(spec, f"{side}_layer", [Masked(x), *map(Masked, half)])
         inner.name = f"{call.name}/{side}"
         inner.start()
         if inner.kind not in LAYERS or inner.kind == "Bidirectional":
@@ -43,22 +44,23 @@ def _bidirectional(call: Call) -> list[Value]:
         inner.finish()
         outputs.append(output)
         states += final
+    call.builder.layer = call.name
     if mode == "concat":
-        outputs = [call.builder.concatenate(call.name, outputs, -1)]
+        outputs = [call.op("Concat", *outputs, axis=-1)]
     elif mode is not None:
-        outputs = [call.builder.host(call.name, f"merge by {mode}", outputs, _MERGES[mode])]
+        outputs = [call.op(_MERGES[mode], *outputs)]
     return [
-        *(Value(y, call.mask_after_steps if whole else None) for y in outputs),
-        *map(Value, states),
+        *(Masked(y, call.mask_after_steps if whole else None) for y in outputs),
+        *map(Masked, states),
     ]
 
 
-def _operands(call: Call) -> tuple[Tensor, list[Tensor]]:
+def _operands(call: Call) -> tuple[ir.Value, list[ir.Value]]:
     """The sequence and the initial states, which may come in one list or by name."""
 
-    def tensors(tree: Any) -> list[Tensor]:
-        if isinstance(tree, Value):
-            return [tree.tensor]
+    def tensors(tree: Any) -> list[ir.Value]:
+        if isinstance(tree, Masked):
+            return [idioms.cast(call.builder, tree.tensor, ir.DataType.FLOAT)]
         return [x for branch in tree or () for x in tensors(branch)]
 
     if states := call.keywords.pop("initial_state", None):
@@ -67,17 +69,16 @@ def _operands(call: Call) -> tuple[Tensor, list[Tensor]]:
     return x, initial
 
 
-def _mask(call: Call, initial: list[Tensor]) -> Tensor | None:
+def _mask(call: Call, initial: list[ir.Value]) -> ir.Value | None:
     """Keras 3 gives a layer with initial states only a mask that is passed by name."""
-    overlooked = initial and call.context.archive.major > 2 and not call.keywords.get("mask")
+    overlooked = initial and call.version >= (3,) and not call.keywords.get("mask")
     return None if overlooked else call.mask
 
 
 def _run(
-    call: Call, mask: Tensor | None, wrapped: bool = False
-) -> tuple[Tensor, list[Tensor], bool, bool]:
+    call: Call, mask: ir.Value | None, wrapped: bool = False
+) -> tuple[ir.Value, list[ir.Value], bool, bool]:
     """The output, the states to return, and whether it is a whole sequence and runs backward."""
-    builder = call.builder
     x, initial = _operands(call)
     whole, backwards, stateful, return_state, zeroed = (
         bool(call.option(key))
@@ -89,38 +90,28 @@ def _run(
             "zero_output_for_mask",
         )
     )
-    cont = _restart(call, x) if call.context.stateful and not stateful else None
+    x = call.op("Transpose", x, perm=[1, 0, 2]) if rank_of(x) == 3 else x
+    mask = mask and call.op("Transpose", mask)
+    repeat = mask is not None and not (whole if wrapped else zeroed)
+    end = 0 if backwards else -1
     given, states = bool(initial), []
     for layer in _layers(call):
-        parts: list[Part] = ["h", "c"] if isinstance(layer, LSTM) else ["h"]
-        start = {part: initial.pop(0) for part in parts} if given else {}
-        if cont is not None and (given or mask is not None):
-            cont = None
-            call.context.unstreamable = (
-                f"{call.name!r} has a mask or an initial state and, unlike others, is not stateful"
-            )
-        x, final = builder.recurrent(
-            layer, x, mask=mask, cont=cont, reverse=backwards, initial=start
+        start = {part: initial.pop(0) for part in layer.state_widths} if given else {}
+        x, *final = idioms.recurrent(
+            call.builder,
+            layer,
+            x,
+            start,
+            mask=mask,
+            reverse=backwards,
+            repeat=repeat,
+            stateful=stateful,
         )
-        states += [final[part] for part in parts]
+        states += final
     if initial:
         raise ModelFileError(f"{call.name!r} is given {len(initial)} initial states too many")
-    if mask is not None and not (whole if wrapped else zeroed):
-        x = builder.repeat_when_held(x, call.context.stateful)
-    if not whole:
-        x = builder.last(x, 0 if backwards else -1)
+    x = call.op("Transpose", x, perm=[1, 0, 2]) if whole else call.op("Gather", x, end)
     return x, states if return_state else [], whole, backwards
-
-
-def _restart(call: Call, x: Tensor) -> Tensor:
-    """A ``cont`` that starts each call afresh, for a plain layer among stateful ones."""
-
-    def cont(sequence: Any) -> Any:
-        return np.broadcast_to(np.arange(sequence.shape[1]) > 0, sequence.shape[:2])
-
-    return call.builder.host(
-        f"{call.name} restart", "restart", [x], cont, x.shape[:2], arranges=True, chunkable=True
-    )
 
 
 def _layers(call: Call) -> list[LSTM | GRU | RNN]:
