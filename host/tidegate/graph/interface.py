@@ -100,7 +100,7 @@ class Interface:
         return [
             Output(
                 name,
-                time_axis=self.sequences.trace.axis_of(y),
+                time_axis=self.sequences.time_axis(y),
                 state=name in states,
                 hidden=name in self._variables,
             )

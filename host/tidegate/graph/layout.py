@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,19 +71,21 @@ class ToSequence:
         self._name, self._layout, self._width = name, layout, width
         self._order = _order(layout)
         self._axes = [self._order.index(letter) for letter in "TNW"]
+        self._shape = lru_cache(1)(self._shape_for)  # a stream gives one shape over and over
 
     def __call__(self, tensor: NDArray) -> list[NDArray]:
-        lengths = dict(zip(self._layout, tensor.shape, strict=False))
+        return [tensor.reshape(self._shape(tensor.shape)).transpose(self._axes)]
+
+    def _shape_for(self, given: tuple[int, ...]) -> list[int]:
+        lengths = dict(zip(self._layout, given, strict=False))
         shape = [lengths.get(letter, 1) for letter in self._order]
-        fits = tensor.ndim == len(self._layout) and math.prod(shape) == tensor.size
+        fits = len(given) == len(self._layout) and math.prod(shape) == math.prod(given)
         if not fits or lengths.get("W", 1) != self._width:
             expected = ", ".join(axis or "1" for axis in self._layout).replace(
                 "W", str(self._width)
             )
-            raise InputError(
-                f"{self._name!r} has shape {list(tensor.shape)}; expected [{expected}]"
-            )
-        return [tensor.reshape(shape).transpose(self._axes)]
+            raise InputError(f"{self._name!r} has shape {list(given)}; expected [{expected}]")
+        return shape
 
 
 class FromSequence:
@@ -96,8 +99,12 @@ class FromSequence:
         self._axes = ["TNW".index(letter) for letter in _order(layout)]
         self._dtype = dtype
         self._steps = slice(None) if end is None else slice(end, end + 1 or None)
+        self._shape = lru_cache(1)(self._shape_for)
 
     def __call__(self, sequence: NDArray) -> list[NDArray]:
         sequence = sequence[self._steps] if sequence.ndim == 3 else sequence[None]
-        shape = [math.prod(sequence.shape[axis] for axis in group) for group in self._groups]
-        return [np.asarray(sequence.transpose(self._axes).reshape(shape), self._dtype, order="C")]
+        tensor = sequence.transpose(self._axes).reshape(self._shape(sequence.shape))
+        return [np.asarray(tensor, self._dtype, order="C")]
+
+    def _shape_for(self, given: tuple[int, ...]) -> list[int]:
+        return [math.prod(given[axis] for axis in group) for group in self._groups]

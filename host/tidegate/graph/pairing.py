@@ -50,9 +50,9 @@ class Pairing:
         }
         while pair := self._next(clues := self._still_open(clues)):
             self.pairs[pair[0]] = pair[1]
-        listed = ", ".join(f"{name!r} feeds {x.name!r}" for name, x in clues)
+        listed = " or ".join(f"{name!r} feeds {x.name!r}" for name, x in clues)
         self.doubt = None
-        if clues and (not given or max(clues.values()) > Clue.NAMED):
+        if clues:
             self.doubt = f"nothing shows whether {listed}; {ADVICE} (OUT= if it feeds none)"
 
     def _still_open(self, clues: dict[Pair, Clue]) -> dict[Pair, Clue]:

@@ -31,6 +31,8 @@ def partition(
     state: Mapping[str, str] | None = None,
 ) -> Graph:
     """``on_host`` names layers to keep on the host. ``state`` maps outputs to inputs they feed."""
+    if state is not None and not isinstance(state, Mapping):
+        raise InputError(f"state must map outputs' names to inputs' names; got {state!r}")
     translation.model.graph.sort()
     with np.errstate(all="ignore"):  # weights that are not finite are refused by name, later
         flow = flow_of(translation)

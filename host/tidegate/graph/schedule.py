@@ -134,6 +134,7 @@ class Schedule:
         working = list(filter(_computes, nodes))
         counts = Counter(node.op_type for node in working or nodes)
         first, reasons = (working or nodes)[0], self._fusion.reasons
+        why = [f"{n.name}: " * (n is not first) + reasons[n] for n in nodes if n in reasons]
         return HostStep(
             first.name,
             ", ".join(op if count == 1 else f"{count} × {op}" for op, count in counts.items()),
@@ -142,7 +143,7 @@ class Schedule:
             Session(lambda: graph_of(nodes, inputs, outputs), self._flow.opsets),
             arranges=not working,
             when=name_of(first.when),
-            reason="; ".join(f"{n.name}: {reasons[n]}" for n in nodes if n in reasons) or None,
+            reason="; ".join(why) or None,
         )
 
 

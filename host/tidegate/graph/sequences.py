@@ -28,6 +28,11 @@ class Sequences:
         self.time = self._find(self._steps, {})
         self.batch = self._find([(x, 1) for x in steps] + [(x, 0) for x in streams], self.time)
         self.trace = Trace(flow, self.time)
+        self._made = Trace(flow, {node.y: 0 for node in layers if node.steps != 1})
+
+    def time_axis(self, y: Tensor) -> int | None:
+        """Of an output, whose steps are an input's, or else a layer's own as in a decoder."""
+        return (self.trace if y in self.trace.places else self._made).axis_of(y)
 
     def reaches_steps(self, tensor: Tensor, axis: int) -> bool:
         trace = self._traces[tensor, axis]

@@ -6,44 +6,12 @@ import torch
 from torch import nn
 
 from support.onnx_models import assert_same, check, noise, plan
+from support.torch_exports import Model, export
 from tidegate import UnsupportedError, readers
 from tidegate.reference import ReferenceProgram
 from tidegate.runtime.program import Program
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the exporters have a great deal to say
-
-
-class Model(nn.Module):
-    def __init__(self, function, *parts):
-        super().__init__()
-        self.function, self.parts = function, nn.ModuleList(parts)
-
-    def forward(self, x, h=None, c=None):
-        return self.function(*self.parts, *(each for each in (x, h, c) if each is not None))
-
-
-def export(folder, model, inputs, dynamo, axes=None):
-    """``axes`` lists the dynamic axes of each input."""
-    for seed, parameter in enumerate(model.parameters()):
-        parameter.data = torch.from_numpy(noise(*parameter.shape, seed=seed) / 3)
-    dynamic = {}
-    if axes and dynamo:
-        dynamic["dynamic_shapes"] = [
-            dict.fromkeys(axes[name], torch.export.Dim.AUTO) for name in inputs
-        ]
-    elif axes:
-        dynamic["dynamic_axes"] = {k: {a: f"{k}{a}" for a in v} for k, v in axes.items()}
-    path, arguments = folder / "model.onnx", tuple(map(torch.from_numpy, inputs.values()))
-    torch.onnx.export(
-        model.eval(),
-        arguments,
-        path,
-        input_names=[*inputs],
-        dynamo=dynamo,
-        verbose=False,
-        **dynamic,
-    )
-    return path
 
 
 def unrolled(cell, head, x):
