@@ -110,6 +110,11 @@ def test_one_column(read, text):
     assert read(text, 1) == [[1.5], [-0.25], [3]]
 
 
+@pytest.mark.parametrize("above", ["p,t\nhPa,K\n", "Operator,Sam\np,t\n"])
+def test_names_are_found_above_units_and_below_a_title(read, above):
+    assert read(above + PLAIN, columns=["t,p"]) == [row[::-1] for row in VALUES]
+
+
 def test_what_is_left_out_is_listed(read):
     read("Log\ntime,p,t,site\n" + each_row("2024-03-0{n},{},north").replace("\n", "\n\n", 1))
     assert read.notes == [
@@ -141,6 +146,7 @@ def test_columns_by_name_or_number(read, columns, expected):
         (HEADED.replace("-0.5", ""), {}, "line 2, column 2 (t) is empty"),
         (PLAIN.replace("1013.25", ""), {}, "line 1, column 1 is empty"),
         ("time,p,t\n2024-02-28,,\n" + DATED, {}, "line 2, column 2 (p) is empty"),
+        ("2024-02-28,,\n" + DATED, {}, "line 1, column 2 is empty"),
         ('v\n""\n1.5', {"width": 1}, "line 2, column 1 (v) is empty"),
         ("v\nabout 1.5\n2.5", {"width": 1}, "line 2, column 1 (v) holds 'about 1.5'"),
         ("p,t\nn/a,n/a\n" + PLAIN, {}, "line 2, column 1 (p) holds 'n/a'"),

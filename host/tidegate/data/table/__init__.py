@@ -33,7 +33,7 @@ def read_table(
 
     count, numeric = sheet.cells.shape[1], numeric_columns(sheet)
     if columns:
-        chosen = named_columns(columns, sheet.names, count)
+        chosen = named_columns(columns, sheet.headers, count)
         if width not in (None, len(chosen)):
             raise InputError(f"--columns chooses {len(chosen)}, but the model takes {width}")
     else:

@@ -14,7 +14,7 @@ from .sheet import Sheet
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 200, 40
 _COUNTER_NAME = re.compile(
-    r"(^|[\W_])(time|timestamp|date|datetime|epoch|index|idx)($|[\W_])|^unnamed|^$", re.IGNORECASE
+    r"(^|[\W_])(time|timestamp|date|datetime|epoch|index|idx)($|[\W_])|^unnamed", re.IGNORECASE
 )
 _LEADING_COUNTER_NAME = re.compile(
     r"(t|ts|id|n|no|nr|row|step|sample|frame|year|millis|ms|seconds?|elapsed|zeit)($|[\W_])|#$",
@@ -23,13 +23,16 @@ _LEADING_COUNTER_NAME = re.compile(
 _UNIX_TIME = 1e9  # in seconds or anything finer, since 2001
 
 
-def named_columns(choices: Sequence[str], names: Sequence[str], count: int) -> list[int]:
+def named_columns(
+    choices: Sequence[str], headers: Sequence[Sequence[str]], count: int
+) -> list[int]:
     """The indices for ``--columns``: names, numbers from 1, and ranges such as 2-5."""
-    folded = [_fold(name) for name in names]
+    named = [(n, name) for header in headers for n, name in enumerate(header)]
+    names = [name for _, name in named]
 
     def find(choice: str) -> list[int]:
-        exact = [n for n, name in enumerate(names) if name == choice]
-        found = exact or [n for n, name in enumerate(folded) if name == _fold(choice)]
+        exact = {n for n, name in named if name == choice}
+        found = sorted(exact or {n for n, name in named if _fold(name) == _fold(choice)})
         span = re.fullmatch(r"#?(\d{1,9})(?:[-:](\d{1,9})?)?", choice)
         numbered = []
         if span:
@@ -92,17 +95,17 @@ def _misfit(sheet: Sheet, numeric: Sequence[int], width: int) -> str:
         parts.append(f"the rest are {sheet.columns(others)}")
     if len(numeric) > width:
         parts.append("choose with --columns")
-    if (width, len(numeric), others) == (1, 2, []) and not sheet.names:
+    if (width, len(numeric), others) == (1, 2, []) and not sheet.headers:
         parts.append("if its commas are decimal marks, give --decimal comma")
     return "; ".join(parts)
 
 
 def _counts_rows(sheet: Sheet, index: int, *, leads: bool) -> bool:
     """Whether a column only rises or falls, and has the name or the look of an index or a time."""
-    name = sheet.names[index] if sheet.names else None
-    named = name is not None and bool(
+    named = any(
         _COUNTER_NAME.search(name) or (leads and _LEADING_COUNTER_NAME.match(name))
-    )
+        for name in sheet.names(index)
+    ) or (bool(sheet.headers) and not any(sheet.names(index)))
     if not (named or leads):
         return False
     readings = (to_floats(sheet.cells[:_SAMPLE_ROWS, index], mark) for mark in ".,")
@@ -111,7 +114,7 @@ def _counts_rows(sheet: Sheet, index: int, *, leads: bool) -> bool:
     if not len(values) or not ((steps >= 0).all() or (steps <= 0).all()):
         return False
     even = len(steps) > 1 and steps[0] > 0 and np.allclose(steps, steps[0], rtol=1e-3, atol=0)
-    counts = even and (steps[0] == 1 or (values[0] == 0 and not sheet.names))
+    counts = even and (steps[0] == 1 or (values[0] == 0 and not sheet.headers))
     return bool(named or counts or values[0] > _UNIX_TIME)
 
 

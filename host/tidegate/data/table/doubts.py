@@ -20,7 +20,7 @@ _SAMPLE_ROWS, _LAST_ROWS = 200, 5
 
 def refuse_numeric_header(sheet: Sheet, mark: str, labels: Sequence[int]) -> None:
     """Wavelengths, years or pandas's 0, 1, 2 may head the columns."""
-    if sheet.names or len(sheet.cells) < 2:
+    if sheet.headers or len(sheet.cells) < 2:
         return
     head = sheet.cells[:_SAMPLE_ROWS]
     undated = any(_is_undated(head[0, n], head[1:, n]) for n in labels)

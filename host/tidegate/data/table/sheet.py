@@ -24,12 +24,15 @@ class Sheet:
     """Text, as ``[rows, columns]``."""
     lines: NDArray[np.intp]
     """The line of the file on which each row starts."""
-    names: Sequence[str]
-    """From the header, or none."""
+    headers: Sequence[Sequence[str]]
+    """Up to two rows, since the names may have units below them, or a title as wide above."""
+
+    def names(self, index: int) -> list[str]:
+        return [header[index] for header in self.headers if index < len(header)]
 
     def column(self, index: int) -> str:
         """As messages name it: ``3 (wind)``."""
-        name = self.names[index] if self.names else ""
+        name = " / ".join(filter(None, self.names(index)))
         return f"{index + 1} ({name})" if name else str(index + 1)
 
     def columns(self, indices: Iterable[int]) -> str:
@@ -58,10 +61,8 @@ def arrange(rows: Iterator[Row], first_line: int | None) -> Sheet:
     if first_line is None:
         start = _start([cells for _, cells in head], body)
         above, head = head[:start], head[start:]
-    names = _names(above, width, length, strict=first_line is None)
-    width = max(width, len(names))
-    data = chain(head, rows)
-    return Sheet(*_rectangle(data, width), names)
+    headers = _headers(above, width, length, strict=first_line is None)
+    return Sheet(*_rectangle(chain(head, rows), max([width, *map(len, headers)])), headers)
 
 
 def _filled(cells: Sequence[str]) -> int:
@@ -108,7 +109,11 @@ def _start(head: Sequence[list[str]], body: Sequence[Sequence[str]]) -> int:
     if titles and titles[-1] + 1 < len(head):
         return titles[-1] + 1
     # Without a header, a title need not reach as far as the numbers.
-    start = next(n for n, cells in enumerate(head) if any(_at(cells, numeric)) or not numeric)
+    start = next(
+        n
+        for n, cells in enumerate(head)
+        if any(_at(cells, numeric)) or not cells[0][:1].isalpha() or not numeric
+    )
     from_pandas = ["", *map(str, range(len(body[-1]) - 1))]
     return start + (head[start] == from_pandas and len(head) > start + 1)
 
@@ -121,9 +126,9 @@ def _has_digit(cell: str) -> bool:
     return any(map(str.isdecimal, cell))
 
 
-def _names(above: Sequence[Row], width: int, length: int, *, strict: bool) -> list[str]:
-    """The header is the last row above the data, or the one before if that gives units."""
-    headers = []
+def _headers(above: Sequence[Row], width: int, length: int, *, strict: bool) -> list[list[str]]:
+    """Those of the last two rows above the data that have a name for each column."""
+    headers: list[list[str]] = []
     for line, cells in above[-2:]:
         # numpy.savetxt starts its header with "# ".
         names = cells[1:] if cells[0] == "#" and len(cells) > length else cells
@@ -135,9 +140,7 @@ def _names(above: Sequence[Row], width: int, length: int, *, strict: bool) -> li
                 f"line {line} names {len(names)} columns, but the rows below have {width}; "
                 f"if it is not their header, give --lines {line + 1}-"
             )
-    if len(headers) == 2 and width == 1:
-        return headers[1]  # one column's title is as wide as its header
-    return headers[0] if headers else []
+    return headers
 
 
 def _rectangle(rows: Iterator[Row], width: int) -> tuple[NDArray, NDArray[np.intp]]:
@@ -155,6 +158,8 @@ def _rectangle(rows: Iterator[Row], width: int) -> tuple[NDArray, NDArray[np.int
             texts += cells
             lines.append(line)
         blocks.append(np.strings.strip(np.array(texts, np.dtypes.StringDType())))
+    if not lines:
+        raise InputError("it holds no numbers")
     return np.concatenate(blocks).reshape(-1, width), np.array(lines)
 
 
