@@ -152,20 +152,18 @@ class ReferenceStream:
 def _lstm_step(
     layer: LSTM, sums: NDArray, r: NDArray, c: NDArray, h: NDArray
 ) -> dict[str, NDArray]:
-    i, f, g, o = _gates(sums + h @ r.T, 4)
+    z = _gates(sums + h @ r.T, 4)
     if layer.peepholes is not None:
-        i, f = i + layer.peepholes[0] * c, f + layer.peepholes[1] * c
-    i = activate(layer.gate_activation, i, layer.clip)
-    f = activate(layer.gate_activation, f, layer.clip)
+        z[:2] += np.asarray(layer.peepholes)[:2, None] * c
+    i, f, _, o = activate(layer.gate_activation, z, layer.clip)  # one call costs less than three
     if layer.coupled == "i=1-f":
         i = 1 - f
     elif layer.coupled == "f=1-i":
         f = 1 - i
-    g = activate(layer.activation, g, layer.clip)
+    g = activate(layer.activation, z[2], layer.clip)
     c = _clip(f * c + i * g, layer.cell_clip)
     if layer.peepholes is not None:
-        o = o + layer.peepholes[2] * c
-    o = activate(layer.gate_activation, o, layer.clip)
+        o = activate(layer.gate_activation, z[3] + layer.peepholes[2] * c, layer.clip)
     co = activate(layer.output_activation, c)
     h = o * co
     if layer.projection is not None:
@@ -174,15 +172,13 @@ def _lstm_step(
 
 
 def _gru_step(layer: GRU, sums: NDArray, r: NDArray, h: NDArray) -> NDArray:
-    x_z, x_r, x_n = _gates(sums, 3)
-    h_z, h_r, h_n = _gates(_affine(h, r, layer.recurrent_bias), 3)
-    update = activate(layer.gate_activation, x_z + h_z, layer.clip)
-    reset = activate(layer.gate_activation, x_r + h_r, layer.clip)
+    from_x, from_h = _gates(sums, 3), _gates(_affine(h, r, layer.recurrent_bias), 3)
+    update, reset = activate(layer.gate_activation, from_x[:2] + from_h[:2], layer.clip)
     if layer.reset_after:
-        h_n = reset * h_n
+        h_n = reset * from_h[2]
     else:
         h_n = _gates(_affine(reset * h, r, layer.recurrent_bias), 3)[2]
-    return (1 - update) * activate(layer.activation, x_n + h_n, layer.clip) + update * h
+    return (1 - update) * activate(layer.activation, from_x[2] + h_n, layer.clip) + update * h
 
 
 def _gates(sums: NDArray, count: int) -> NDArray:
@@ -203,8 +199,6 @@ def activate(activation: Activation, x: NDArray, clip: float | None = None) -> N
     """Apply an activation to ``x``, bounded first by ``clip``."""
     x = _clip(x, clip)
     match activation:
-        case HardSigmoid(alpha, beta):
-            return np.clip(alpha * x + beta, 0, 1)
         case "sigmoid":
             return 0.5 + 0.5 * np.tanh(x / 2)  # cannot overflow, unlike exp
         case "tanh":
@@ -215,4 +209,6 @@ def activate(activation: Activation, x: NDArray, clip: float | None = None) -> N
             return np.clip(x, 0, 6)
         case "linear":
             return x
+        case HardSigmoid(alpha, beta):
+            return np.clip(alpha * x + beta, 0, 1)
     raise InputError(f"unknown activation {activation!r}")

@@ -11,10 +11,11 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from .compare import Comparison, Report
+from .compare import Report
 from .tables import Table, summary, tables
+from .tally import Tally
+from .verdict import Verdict
 
-_POINTS = 400
 _MOST_PLOTS = 40
 _INK, _SIGNAL, _ERROR = "#444c56", "#1f6fb2", "#c8551b"
 _PLOT_STYLE: dict[Any, Any] = {
@@ -38,6 +39,7 @@ h2 { font-size: 1.1rem; margin: 2rem 0 .5rem }
 h3 { font-size: 1rem; margin: 1.2rem 0 0 }
 .aside, h3 span { color: #57606a; font-weight: normal }
 .summary { background: #eef4fa; border-left: 4px solid #1f6fb2; padding: .6rem 1rem }
+.failed { background: #fdf0ea; border-color: #c8551b }
 .wide { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; overflow-wrap: normal }
 th, td { padding: .25rem .7rem; border-bottom: 1px solid #d8dee4; text-align: left }
@@ -46,8 +48,8 @@ img { width: 100%; min-width: 40rem }
 """
 
 
-def page(report: Report, title: str, notes: Sequence[str]) -> str:
-    timed = [each for each in report.outputs + report.layers if len(each) > 1]
+def page(report: Report, verdict: Verdict, title: str, notes: Sequence[str]) -> str:
+    timed = [each for each in report.tallies if len(each.spans().start) > 1]
     parts = [
         '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">',
         '<meta http-equiv="Content-Security-Policy" '
@@ -56,7 +58,8 @@ def page(report: Report, title: str, notes: Sequence[str]) -> str:
         f"<title>{escape(title)}</title><style>{_STYLE}</style></head><body>",
         f"<h1>{escape(title)}</h1>",
         f'<p class="aside">{"<br>".join(map(escape, notes))}</p>',
-        f'<p class="summary">{"<br>".join(map(escape, summary(report)))}</p>',
+        f'<p class="summary{"" if verdict.passed else " failed"}"><strong>{escape(str(verdict))}',
+        f"</strong><br>{'<br>'.join(map(escape, summary(report)))}</p>",
         *map(_table, tables(report)),
     ]
     if timed:
@@ -77,15 +80,15 @@ def _table(table: Table) -> str:
     return f'<h2>{escape(table.title)}</h2><div class="wide"><table>\n{rows}\n</table></div>'
 
 
-def _plot(comparison: Comparison) -> str:
+def _plot(tally: Tally) -> str:
     """The name goes in a heading and not in the picture, where it could be read as mathematics."""
-    spans, picture = comparison.spans(_POINTS), io.BytesIO()
+    spans, picture = tally.spans(), io.BytesIO()
     with rc_context(_PLOT_STYLE):
         figure = Figure(figsize=(10, 2.3))
         figure.subplots_adjust(left=0.055, right=0.99, bottom=0.2, top=0.86, wspace=0.16)
         errors, values = figure.subplots(1, 2)
         lines = (
-            (np.sqrt(spans.signal), "RMS value", _SIGNAL, 1),
+            (np.sqrt(spans.signal), "RMS signal", _SIGNAL, 1),
             (spans.worst, "largest error", _ERROR, 0.35),
             (np.sqrt(spans.error), "RMS error", _ERROR, 1),
         )
@@ -106,9 +109,9 @@ def _plot(comparison: Comparison) -> str:
             axes.set_xlim(0, spans.start[-1])
             axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         figure.savefig(picture, format="svg", metadata={"Date": None})
-    name, data = escape(comparison.name), base64.b64encode(picture.getvalue()).decode()
+    name, data = escape(tally.name), base64.b64encode(picture.getvalue()).decode()
     return (
-        f"<h3>{name} <span>{escape(comparison.description)}</span></h3>"
+        f"<h3>{name} <span>{escape(tally.description)}</span></h3>"
         f'<div class="wide"><img alt="Error and range of {name} at each step" '
         f'src="data:image/svg+xml;base64,{data}"></div>'
     )

@@ -1,13 +1,17 @@
 """A report as tables of plain text, which the terminal and the page both show."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from .compare import Comparison, Report
+from .compare import Report
+from .tally import Tally
+from .verdict import decibels
 
 _SPANS = 6
+_ERRORS = ["Is", "SNR", "Largest error", "RMS error", "Lowest", "Highest"]
 
 
 class Table(NamedTuple):
@@ -17,68 +21,63 @@ class Table(NamedTuple):
     text_columns: int = 1
 
 
-def decibels(value: float) -> str:
-    return "exact" if value == np.inf else f"{value:.1f} dB"
-
-
 def tables(report: Report) -> list[Table]:
-    everything = report.layers + report.outputs
-    by_length = defaultdict(list)
-    for each in everything:
-        if len(each) > 1:
-            by_length[len(each)].append(each)
-    return [
-        Table(
-            "Error against the float model",
-            ["Layer or output", "Is", "SNR", "Largest error", "RMS error", "Lowest", "Highest"],
-            [_error_row(each) for each in everything],
-            text_columns=2,
-        ),
-        *map(_over_time, by_length.values()),
-        Table(
-            "Other value ranges",
-            ["Values", "Lowest", "Highest"],
-            [[name, f"{low:.4g}", f"{high:.4g}"] for name, (low, high) in report.ranges.items()],
-        ),
+    by_time = defaultdict(list)
+    for each in report.tallies:
+        if len(starts := each.spans(_SPANS).start) > 1:
+            by_time[each.steps, *starts].append(each)
+    floors = [[name, *map(_dbfs, floor)] for name, floor in report.noise_floors.items()]
+    ranges = [[name, f"{low:.6g}", f"{high:.6g}"] for name, (low, high) in report.ranges.items()]
+    found = [
+        _errors("Output", [*report.outputs.values(), *report.states.values()]),
+        Table("Noise floor, in silence after the input", ["Output", "Device", "Float"], floors),
+        _errors("Layer", report.layers.values()),
+        *map(_over_time, by_time.values()),
+        Table("Other value ranges", ["Values", "Lowest", "Highest"], ranges),
     ]
+    return [table for table in found if table.rows]
 
 
 def summary(report: Report) -> list[str]:
     lines = []
-    if report.outputs:
-        worst = min(report.outputs, key=lambda each: float(each.overall.snr_db))
-        largest = max(float(each.overall.worst) for each in report.outputs)
-        lines.append(
-            f"Outputs are within {largest:.2g} of the float model. "
-            f"Lowest SNR: {decibels(float(worst.overall.snr_db))}, in {worst.name}."
-        )
+    if not all(each.varies for each in report.tallies if each.is_finite):
+        lines.append("* One sample or a constant: its SNR is about zero, and not about its mean.")
+    if judged := report.outputs or report.states:
+        largest = np.max([each.overall.worst for each in judged.values()])
+        lines.append(f"Outputs are within {largest:.2g} of the float model.")
     counts = [f"{count:,} in {name}" for name, count in report.saturations.items() if count]
     return [*lines, f"Saturations of state: {', '.join(counts) or 'none'}."]
 
 
-def _error_row(comparison: Comparison) -> list[str]:
-    whole = comparison.overall
-    return [
-        comparison.name,
-        comparison.description,
-        decibels(float(whole.snr_db)),
-        f"{whole.worst:.1e}",
-        f"{np.sqrt(whole.error):.1e}",
-        f"{whole.low:.4g}",
-        f"{whole.high:.4g}",
+def _dbfs(level: float) -> str:
+    return "silent" if level == -np.inf else f"{level:.1f} dBFS"
+
+
+def _errors(kind: str, tallies: Iterable[Tally]) -> Table:
+    rows = [
+        [
+            each.name,
+            each.description,
+            "*" * (each.is_finite and not each.varies) + decibels(each.snr_db),
+            f"{(whole := each.overall).worst:.1e}",
+            f"{np.sqrt(whole.error):.1e}",
+            f"{whole.low:.6g}",
+            f"{whole.high:.6g}",
+        ]
+        for each in tallies
     ]
+    return Table(f"{kind}s against the float model", [kind, *_ERRORS], rows, text_columns=2)
 
 
-def _over_time(comparisons: list[Comparison]) -> Table:
-    starts = comparisons[0].spans(_SPANS).start
+def _over_time(tallies: list[Tally]) -> Table:
     return Table(
-        f"SNR over time, {len(comparisons[0]):,} steps",
-        ["From step", *(f"{start:,}" for start in starts)],
+        f"SNR over time, {tallies[0].steps:,} steps",
+        ["From step", *(f"{start:,}" for start in tallies[0].spans(_SPANS).start)],
         [
             [
                 f"{each.name}, {each.description.split()[0]}",
                 *map(decibels, each.spans(_SPANS).snr_db),
             ]
-            for each in comparisons
+            for each in tallies
         ],
     )

@@ -1,11 +1,14 @@
 """``tidegate check``."""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from tidegate.data.reading import Reading
+from tidegate_hdl.errors import InputError
+from tidegate_hdl.extras import extra
 
 from .console import printable, say, table
 from .options import DeviceConfigOption, DeviceOption, InputArgument, ModelArgument, with_reading
@@ -19,26 +22,33 @@ def check(
         Path | None,
         typer.Option(metavar="FILE", help="Also write one self-contained page, with plots."),
     ] = None,
+    min_snr: Annotated[
+        float, typer.Option(metavar="DB", help="Fail if an output's SNR is below this.")
+    ] = 30,
     device: DeviceOption = "model",
     config: DeviceConfigOption = None,
     *,
     reading: Reading,
 ) -> None:
-    """Measure the error against the float model, on your data."""
+    """Measure the error against the float model, on your data. Exit 1 if it is too large."""
     import tidegate
-    from tidegate import readers
-    from tidegate.check import compare
+    from tidegate.check.compare import compare
     from tidegate.check.tables import summary, tables
+    from tidegate.check.verdict import judge
     from tidegate.data.load import load_job
     from tidegate.data.results import check_destination
     from tidegate.runtime.files import replacing
 
+    if not math.isfinite(min_snr):
+        raise InputError(f"--min-snr is {min_snr}; expected a number of decibels")
     if html is not None:
         check_destination(html, model, data)
-        readers.require("matplotlib", "html", "--html")
+        with extra("html"):
+            from tidegate.check.page import page
     job = load_job(model, data, reading)
     with tidegate.open(device, config=config) as opened:
-        report = compare(job.graph, opened.compile, job.run, calls=bool(job.stacked))
+        report = compare(job, opened.compile)
+    verdict = judge(report, min_snr)
     notes = [f"{data.name} on {device} ({opened.config.name}), against float64", *job.notes]
 
     for note in notes:
@@ -51,9 +61,10 @@ def check(
     for line in summary(report):
         say(line)
     if html is not None:
-        from tidegate.check.page import page
-
-        text = page(report, f"Check of {printable(model.name)}", list(map(printable, notes)))
+        title = f"Check of {printable(model.name)}"
+        text = page(report, verdict, title, list(map(printable, notes)))
         with replacing(html) as file:
             file.write(text.encode(errors="backslashreplace"))
         say(f"Wrote {html}")
+    say(str(verdict))
+    raise typer.Exit(0 if verdict.passed else 1)

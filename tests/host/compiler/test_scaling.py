@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import tidegate
-from support import golden
 from support.networks import (
     assert_same_bits,
     cramped,
@@ -24,7 +23,6 @@ from tidegate import GRU, LSTM, RNN, Dense, InputError, Network, UnsupportedErro
 from tidegate.compiler import adjust, estimate, host_layers
 from tidegate.reference import ReferenceProgram
 
-CASES = golden.GOLDEN.parent / "cases" / "precision"
 MEAN, SPREAD = np.array([101_325, 288, 1.7e9]), np.array([200, 1, 3e6])
 READINGS = MEAN + SPREAD * np.random.default_rng(0).normal(size=(40, 2, 3))
 
@@ -45,24 +43,6 @@ def with_head(scale=1, **options):
     rng = np.random.default_rng(0)
     cell, head = layer(LSTM, rng, 3, 16, "h"), layer(Dense, rng, 16, 2, "y", ["h"], **options)
     return Network({"x": 3}, [cell, replace(head, w=head.w * scale)], ["y"])
-
-
-@pytest.mark.parametrize(
-    "path", [p for p in sorted(CASES.iterdir()) if p.suffix != ".npz"], ids=lambda path: path.stem
-)
-def test_the_cases(model_85f, path):
-    if path.stem == "keras_raw_dense":
-        pytest.xfail("a dense layer that is joined to no cell is still placed on the device")
-    case = golden.load(path.with_suffix(".io.npz"))
-    program = model_85f.load(path)
-    outputs = program.run(case.inputs)
-    assert any(step.recurrent for step in program.graph.device_steps)
-    for actual, expected in zip(outputs.values(), case.outputs.values(), strict=True):
-        if "min_snr_db" in case.attrs:
-            noise = np.square(actual - expected).mean()
-            assert 10 * np.log10(expected.var(axis=0).mean() / noise) > case.attrs["min_snr_db"]
-        else:
-            golden.assert_close(actual, expected)
 
 
 @pytest.mark.parametrize("seed", range(200))
