@@ -8,11 +8,9 @@ from typing import Any, cast
 import numpy as np
 import onnx_ir as ir
 from numpy.typing import ArrayLike, DTypeLike
-from onnx_ir.passes.common import RemoveUnusedNodesPass
 
 from tidegate.graph.inference import Inference
-from tidegate.graph.node import Node, Tensor
-from tidegate.graph.session import IR_VERSION
+from tidegate.graph.node import Node, Tensor, upstream
 
 
 class Flow:
@@ -90,11 +88,12 @@ class Flow:
         """Work out what is known of the node's results, and drop it if they are all constant."""
         self._inference.settle(node)
         if all(tensor.constant is not None for tensor in node.writes):
-            node.resize_inputs(0)
             self.graph.remove(node)
 
     def replace(self, old: Tensor, new: Tensor) -> None:
         old.replace_all_uses_with(new, replace_graph_outputs=True)
 
     def prune(self) -> None:
-        RemoveUnusedNodesPass()(ir.Model(self.graph, ir_version=IR_VERSION))
+        """Unlike onnx-ir's own pass, in linear time even for a Concat of a thousand steps."""
+        live = upstream(self.outputs.values(), lambda node: node.reads)
+        self.graph.remove([node for node in self if live.isdisjoint(node.outputs)])

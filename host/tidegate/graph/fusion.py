@@ -28,7 +28,7 @@ from tidegate.graph.node import Node, Tensor
 from tidegate.graph.operators import activation_of, end_of, matrix_of
 from tidegate.graph.recurrent import Recurrence
 from tidegate.graph.sizes import Size
-from tidegate.network import LSTM, Dense
+from tidegate.network import LSTM, Dense, Part
 from tidegate.runtime.description import HostStep, StatePart
 
 _RECENT = 4  # groups that a layer may join, though it reads nothing of theirs
@@ -96,26 +96,25 @@ class Fusion:
         if node.lengths or (node.mask and (not repeats or node.initial or node.stateful)):
             group.held.add(name)
 
-        def show(tensor: Tensor, span: Span, result: str | StatePart | None) -> None:
-            axes = ("T", "N", "W")[-tensor.rank :]
-            layout = layout_of(axes, span.sizes(node.layer.width))
-            self._known[span, tensor, layout] = [name]
-            self._set_view(tensor, View(span, layout, node.layer.width, result))
+        def show(tensor: Tensor, span: Span, part: Part, result: str | StatePart | None) -> None:
+            width = node.layer.state_widths[part]
+            layout = layout_of(("T", "N", "W")[-tensor.rank :], span.sizes(width))
+            self._known[span, tensor, layout] = [name] if part == "h" else None
+            self._set_view(tensor, View(span, layout, width, result))
 
-        show(node.y, whole, None if repeats else name)
+        show(node.y, whole, "h", None if repeats else name)
         if repeats:
             y = self._result(group, name)
             self.makers[node.y.name] = repeat_last(node, y, repeats, self._interface.by_calls)
         for part, tensor in node.final.items():
-            if part == "h" and not node.lengths:
-                # An LSTM's h is the same as its output. The other cells keep theirs more exactly.
-                same = isinstance(node.layer, LSTM) and not node.mask
-                show(
-                    tensor, whole.ending(0 if node.reverse else -1), name if same else (name, part)
-                )
-            else:
+            if node.lengths:
                 state = self._result(group, (name, part))
-                self.makers[tensor.name] = zero_if_empty(node, state, tensor)
+                self.makers[tensor.name] = zero_if_empty(node, state, node.lengths, tensor)
+                continue
+            # An LSTM's h is the same as its output. The other cells keep theirs more exactly.
+            is_output = isinstance(node.layer, LSTM) and node.steps == 1 and not node.mask
+            end = whole.ending(0 if node.reverse else -1)
+            show(tensor, end, part, name if is_output and part == "h" else (name, part))
         return group
 
     def _group_for(self, node: Recurrence) -> tuple[Group, list[str]]:

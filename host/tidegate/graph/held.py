@@ -25,13 +25,10 @@ def repeat_last(node: Recurrence, y: str, mask: Tensor, by_calls: bool) -> HostS
     return replace(step, name=node.name, description=description, mixes_time=not by_calls)
 
 
-def zero_if_empty(node: Recurrence, state: str, final: Tensor) -> HostStep:
+def zero_if_empty(node: Recurrence, state: str, lengths: Tensor, final: Tensor) -> HostStep:
     """``final`` from the device's ``state``. onnxruntime gives an empty sequence zeros."""
-    dtype = final.element
 
-    def convert(state: NDArray, lengths: NDArray | None = None) -> list[NDArray]:
-        state = state if lengths is None else np.where(lengths[:, None] > 0, state, 0)
-        return [state.astype(dtype, copy=False)]
+    def convert(state: NDArray, lengths: NDArray) -> list[NDArray]:
+        return [np.where(lengths[:, None] > 0, state, 0).astype(final.element)]
 
-    inputs = [state, node.lengths.name] if node.lengths else [state]
-    return arranging(inputs, final.name, convert, node.when)
+    return arranging([state, lengths.name], final.name, convert, node.when)

@@ -83,11 +83,23 @@ class Interface:
             None if x.dims is None else tuple(n if isinstance(n, int) else None for n in x.dims),
             dtype=x.element,
             time_axis=self.sequences.time.get(x),
-            batch_axis=self.sequences.batch.get(x),
+            batch_axis=self._batch_axis(x),
             default=self._translation.defaults.get(x.name, default),
             state=bool(feeder) or starts,
             fed_by=None if x in self._kept else feeder,
         )
+
+    def _batch_axis(self, x: Tensor) -> int | None:
+        """As traced, or else the one that the file names as it does another input's."""
+        batch = self.sequences.batch
+        shapes = {
+            value.name: list(value.shape or ()) for value in self._translation.model.graph.inputs
+        }
+        sizes = [shapes[other.name][axis] for other, axis in batch.items()]
+        names = [size for size in sizes if not isinstance(size, int) and size.value]
+        alike = [axis for axis, size in enumerate(shapes[x.name]) if size in names]
+        unique = len(alike) == 1 and alike[0] != self.sequences.time.get(x)
+        return batch.get(x, alike[0] if unique else None)
 
     def outputs(self) -> list[Output]:
         outputs = self._flow.outputs

@@ -107,4 +107,6 @@ class FromSequence:
         return [np.asarray(tensor, self._dtype, order="C")]
 
     def _shape_for(self, given: tuple[int, ...]) -> list[int]:
+        if not given[0] and self._steps != slice(None):
+            raise InputError("the sequence is empty; expected at least one step, to take its last")
         return [math.prod(given[axis] for axis in group) for group in self._groups]

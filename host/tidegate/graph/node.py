@@ -52,7 +52,9 @@ class Tensor(ir.Value):
 
     @property
     def readers(self) -> list["Node"]:
-        return [node for node in self.consumers() if isinstance(node, Node)]
+        return [
+            node for node in self.consumers() if isinstance(node, Node) and node.graph is not None
+        ]
 
     def hold(self, array: NDArray) -> "Tensor":
         """Become a constant."""

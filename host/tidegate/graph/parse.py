@@ -34,7 +34,7 @@ def parse(model: ir.Model, opened: Collection[tuple[str, int]] = ()) -> Flow:
     flow.output_names = [str(value.name) for value in model.graph.outputs]
     flow.prune()
     for tensor, loop in parser.unusable.items():
-        if tensor.uses() or tensor.is_graph_output():
+        if tensor.readers or tensor.is_graph_output():
             raise refusal(loop)
     return flow
 
@@ -96,7 +96,6 @@ class Parser:
         else:
             self._capture(node)
             return flow.add(node)
-        node.resize_inputs(0)
         return results
 
     def _if(self, node: Node) -> list[Tensor]:

@@ -27,6 +27,8 @@ class Sequences:
         self._steps = {(x, 0) for x in steps}
         self.time = self._find(self._steps, {})
         self.batch = self._find([(x, 1) for x in steps] + [(x, 0) for x in streams], self.time)
+        if Trace(flow, self.batch).along:  # as are the bands of a spectrum, which are no streams
+            self.batch = {}
         self.trace = Trace(flow, self.time)
         self._made = Trace(flow, {node.y: 0 for node in layers if node.steps != 1})
 

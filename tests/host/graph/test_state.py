@@ -170,7 +170,7 @@ AMBIGUOUS = (
 
 def test_ambiguous_state_is_named_and_the_advice_works(tmp_path):
     path = model(tmp_path, *AMBIGUOUS)
-    with pytest.raises(UnsupportedError, match="'b' feeds 'f' or 'b' feeds 'a'.*--state OUT=IN"):
+    with pytest.raises(UnsupportedError, match=r"'b' feeds 'f' or 'b' feeds 'a'.*--state OUT=IN"):
         Program(readers.read(path), ReferenceProgram).stream()
     assert fed_back(check_calls(path, {"h2": "h", "b": "a"}, state={"b": "a"})) == ["a"]
     assert not fed_back(check_calls(path, {"h2": "h"}, state={"b": ""}))

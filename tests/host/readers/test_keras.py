@@ -121,7 +121,7 @@ def test_a_token_outside_the_embedding_is_refused(token):
 
 
 def test_an_empty_sequence_is_refused():
-    with pytest.raises(InputError, match="'x' is empty"):
+    with pytest.raises(InputError, match="the sequence is empty"):
         in_float(PLAIN).run({"x": np.zeros((2, 0, 5))})
 
 

@@ -51,7 +51,8 @@ def operators(path):
 )
 def test_fused_operators_hide_nothing(tmp_path, body, fused):
     before = readers.read(path := sequence_model(tmp_path, body))
-    assert fused in operators(path := optimised(path))
+    path = optimised(path)
+    assert fused in operators(path)
     after = check(path, X)
     assert plan(after)[: len(before.device_steps)] == plan(before)[: len(before.device_steps)]
     assert after.inputs == before.inputs
@@ -98,6 +99,6 @@ def test_a_cell_with_quantised_activations_is_refused_as_such(tmp_path):
     source, path = save(tmp_path, CELL.format(LSTM_CELL), **CONSTANTS), tmp_path / "quantised.onnx"
     onnx.save(onnx.shape_inference.infer_shapes(onnx.load(source)), source)
     quantization.quantize_static(source, path, Calibration())
-    with pytest.raises(UnsupportedError, match="activations are quantised.*give the float model"):
+    with pytest.raises(UnsupportedError, match=r"activations are quantised.*give the float model"):
         readers.read(path)
     assert plan(readers.read(source)) == ["LSTM 3→4"]
