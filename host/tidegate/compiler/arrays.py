@@ -67,6 +67,11 @@ def shaped(value: Any, name: str, shape: tuple[int, ...]) -> NDArray:
     return array
 
 
+def all_true(flags: NDArray[np.bool_]) -> bool:
+    """``flags.all()``, which takes several times as long on one step's values."""
+    return 0 not in flags.tobytes()
+
+
 def refuse(array: NDArray, bad: NDArray[np.bool_], name: str, expected: str) -> InputError:
     """The error for the first bad element of a tensor."""
     position = tuple(map(int, np.unravel_index(np.argmax(bad), bad.shape)))
@@ -97,7 +102,7 @@ def to_halves(array: NDArray, name: str, limit: int = FLOAT16_MAX_BITS) -> Halve
     """Round to fp16, if no value is then NaN or past the limit, which is given as fp16 bits."""
     with np.errstate(over="ignore", invalid="ignore"):
         halves = array.astype(np.float16, order="C", copy=False).view(np.uint16)
-    if halves.size and (halves & 0x7FFF).max() > limit:
+    if not all_true(halves & 0x7FFF <= limit):
         expected = _expected_range(float(_float_table()[limit]))
         if limit < FLOAT16_MAX_BITS:
             expected += ", beyond which its layer's sums could overflow"

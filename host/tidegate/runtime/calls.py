@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tidegate.compiler.arrays import refuse
+from tidegate.compiler.arrays import all_true, refuse
 from tidegate_hdl.errors import InputError
 
 from .compiled import lost_state
@@ -12,7 +12,7 @@ from .description import DeviceStep, Step
 from .device_step import RESTART, DeviceRun
 from .engine import Values
 from .engines import Engines
-from .inputs import all_true, defaults
+from .inputs import defaults
 from .position import Position
 from .route import Route
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tidegate_hdl.errors import Error, LinkError, RangeError, StateLostError
 
-from ..compiler.arrays import to_floats
+from ..compiler.arrays import all_true, to_floats
 from ..compiler.image import Image
 from ..compiler.operations import CONT
 from ..compiler.plan import Placement, Plan
@@ -211,4 +211,4 @@ def lost_state(reason: str | None) -> StateLostError:
 def _same(first: NDArray | tuple[NDArray, ...], second: NDArray | tuple[NDArray, ...]) -> bool:
     if isinstance(second, tuple):
         return all(map(_same, first, second))
-    return np.shape(first) == second.shape and not np.count_nonzero(first != second)
+    return np.shape(first) == second.shape and all_true(first == second)

@@ -1,6 +1,6 @@
 """Running a graph's device steps: from named tensors to a network's sequences, and back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -152,25 +152,42 @@ class DeviceRun:
             return carried if carried.engine is engine else engine.start(streams, carried.state())
         parts: dict[StatePart, NDArray] = {}
         if step.initial:
-            scope = defaults(self.route, self.route.graph.inputs, values) | values
+            scope = values | defaults(self.route, self.route.graph.inputs, values)
             for preparing in self.route.preparing[step]:
                 preparing.run(scope)
             parts = initial_parts(step, scope, streams)
         if carried is not None and carried.streams == streams:
-            layers = step.network.recurrent_layers.values()
+            layers = step.network.layers
             if len(parts) < sum(len(layer.state_widths) for layer in layers):
                 parts = parts_of(carried.state()) | parts
-        return engine.start(streams, state_of(step, parts, streams) if parts else {}, carried)
+        return _start(step, engine, parts, streams, carried)
 
 
 def _afresh(step: DeviceStep, engine: Engine, calls: Sequence[Values], streams: int) -> Carried:
-    total = streams * len(calls)
-    if not step.initial:
-        return engine.start(total, {})
     parts, *others = (initial_parts(step, values, streams) for values in calls)
     if others:
         parts = {key: np.concatenate([parts[key], *(p[key] for p in others)]) for key in parts}
-    return engine.start(total, state_of(step, parts, total))
+    return _start(step, engine, parts, streams * len(calls))
+
+
+def _start(
+    step: DeviceStep,
+    engine: Engine,
+    parts: Mapping[StatePart, NDArray],
+    streams: int,
+    replacing: Carried | None = None,
+) -> Carried:
+    """Start from these parts. A value that is refused is named by the tensor that it came from."""
+    state = state_of(step, parts, streams) if parts else {}
+    try:
+        return engine.start(streams, state, replacing)
+    except BadValueError as error:
+        for (name, part), tensor in step.initial.items():
+            layer = step.network.recurrent_layers[name]
+            if layer.split_state(state[name], f"state[{name!r}]")[part][0] == error.tensor:
+                value = parts[name, part][error.position]
+                raise bad_value(tensor, error.position, value, error.expected) from None
+        raise
 
 
 def _share(joined: NDArray, axis: int, tensor: str, calls: Sequence[Values]) -> None:

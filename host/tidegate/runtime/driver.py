@@ -2,6 +2,7 @@
 
 import threading
 import weakref
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -84,7 +85,7 @@ class Driver:
         self._queued.clear()
 
     def status(self) -> dict[str, int]:
-        return commands.fields(protocol.Status, self.exchange(READ_STATUS, STATUS_BYTES))
+        return commands.status(self.exchange(READ_STATUS, STATUS_BYTES))
 
     def load(self, image: Image, streams: int = 1) -> None:
         """Make ``image`` the device's program, with no stream's state in it."""
@@ -130,15 +131,18 @@ class Driver:
         self._tenant = None
 
     def _read_back(self, image: Image, memory: Memory, streams: range) -> None:
-        vectors, states = image.blank(len(streams))
-        request = commands.read(Region.VECTORS, vectors.nbytes)
-        request += commands.read(Region.STATE, states.nbytes) + READ_STATUS
-        reply = self.exchange(request, vectors.nbytes + states.nbytes + STATUS_BYTES)
-        banks = commands.fields(protocol.Status, reply[-STATUS_BYTES:])["banks"]
-        each = np.arange(len(streams))
-        both = np.frombuffer(reply, np.uint16, vectors.size).reshape(vectors.shape)
-        vectors = both[each, :, banks >> each & 1]
-        states = np.frombuffer(reply, np.int64, states.size, both.nbytes).reshape(states.shape)
+        count = len(streams)
+        request, vector_bytes, state_bytes = _state_request(
+            count * image.stride, bool(image.states)
+        )
+        reply = self.exchange(request, vector_bytes + state_bytes + STATUS_BYTES)
+        banks = commands.status(reply[-STATUS_BYTES:])["banks"] & ((1 << count) - 1)
+        both = np.ndarray((count, image.stride, 2), np.uint16, reply)
+        if banks in (0, (1 << count) - 1):  # as it is unless some streams have been held
+            vectors = both[..., banks & 1]
+        else:
+            vectors = both[np.arange(count), :, banks >> np.arange(count) & 1]
+        states = np.ndarray((count, state_bytes // 8 // count), np.int64, reply, vector_bytes)
         for name in image.memory:
             memory.values[name][streams.start : streams.stop] = (
                 sign_extended(states[:, image.states[name].range])
@@ -157,6 +161,14 @@ class Driver:
         finally:
             self._closed = True
             self._link.close()
+
+
+@lru_cache(maxsize=64)
+def _state_request(entries: int, has_states: bool) -> tuple[bytes, int, int]:
+    """The commands that read streams' memories and the status, and the two memories' sizes."""
+    vectors, states = 4 * entries, 8 * entries * has_states
+    request = commands.read(Region.VECTORS, vectors) + commands.read(Region.STATE, states)
+    return request + READ_STATUS, vectors, states
 
 
 def sign_extended(entries: NDArray[np.int64]) -> NDArray[np.int64]:

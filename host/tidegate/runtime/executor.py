@@ -86,9 +86,9 @@ class Executor:
     def _resident(self, image: Image) -> Vectors:
         length, streams = self._steps.shape
         emitted = np.empty((length, streams, image.reply_halves), np.uint16)
-        for group in image.groups(streams):
+        for group in image.groups(streams) if streams > 1 else [range(1)]:
             self._driver.seat(image, self._memory, group)
-            for times in blocks(image, length, len(group)):
+            for times in blocks(image, length, len(group)) if length > 1 else [slice(0, 1)]:
                 self._send(image, times, group, emitted)
         return {name: emitted[..., where] for name, where in image.outputs.items()}
 

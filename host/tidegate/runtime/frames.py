@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegate_hdl import protocol
 from tidegate_hdl.errors import LinkError, RangeError
 from tidegate_hdl.protocol import WORD_BYTES, Opcode, Region
 
@@ -113,7 +112,7 @@ def _written(region: Region, rows: NDArray[np.int64]) -> list[NDArray[np.uint8]]
 
 def _check(driver: Driver, image: Image, reply: bytes, frames: int, first: int = 0) -> int:
     """The saturations in a RUN that went well."""
-    status = commands.fields(protocol.Status, reply)
+    status = commands.status(reply)
     if status["operand_fault"] or status["overflow_fault"]:
         raise _first_fault(image, status, first)
     if status["bad_command"] or status["clean_instructions"] != frames * len(image.instructions):

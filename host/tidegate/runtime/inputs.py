@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tidegate.compiler.arrays import as_array, refuse
+from tidegate.compiler.arrays import all_true, as_array, refuse
 from tidegate_hdl.errors import InputError, UnsupportedError
 
 from .chunk import as_mask
@@ -53,11 +53,6 @@ def checked(spec: Input, array: NDArray, streams: int | None, stacked: bool = Fa
         expected = f"a finite {converted.dtype}" if is_float else f"a value of {converted.dtype}"
         raise refuse(array, ~good, spec.name, expected)
     return converted
-
-
-def all_true(flags: NDArray[np.bool_]) -> bool:
-    """``flags.all()``, which takes ten times as long on one step's values."""
-    return 0 not in flags.tobytes()
 
 
 def _fits(

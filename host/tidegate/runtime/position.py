@@ -6,13 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegate.compiler.arrays import bounded
 from tidegate.network import LSTMState
 from tidegate_hdl.errors import InputError
 
 from .description import DeviceStep, StatePart
 from .engine import Carried, State, Values
-from .sequences import STATE_MAX
 
 
 @dataclass(slots=True, eq=False)
@@ -64,10 +62,6 @@ def initial_parts(step: DeviceStep, values: Values, streams: int) -> dict[StateP
                 f"the initial {part} of {layer!r} has shape {list(array.shape)}; "
                 f"expected {list(shape)}, one row for each stream"
             )
-        limit = STATE_MAX
-        if np.abs(array).max(initial=0) > limit:
-            limit *= step.adjusted.states.get(layer, {}).get(part, 1)
-        array = bounded(array, tensor, limit)
         parts[layer, part] = array if array.shape == shape else np.broadcast_to(array, shape)
     return parts
 
