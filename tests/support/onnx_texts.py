@@ -1,13 +1,11 @@
 """Graphs in ONNX's text syntax that several tests vary. They have 3 inputs and 4 units."""
 
-import numpy as np
-
 CONSTANTS = {
     **{"W": (1, 16, 3), "R": (1, 16, 4), "B": (1, 32), "head": (4, 2), "bias": (2,)},
     **{"wx": (3, 16), "wh": (4, 16), "bz": (16,), "both": (7, 16)},
     **{"wn": (3, 4), "rn": (4, 4), "bn": (4,)},
     **{f"i{n}": [n] for n in (0, 1, 2, 4, 12, 16)},
-    **{"zero": 0, "three": 3, "zero32": np.int32(0), "one32": np.int32(1)},
+    **{"zero": 0, "three": 3},
     **{"nought": 0.0, "fifth": 0.2, "half": 0.5, "one": 1.0, "six": 6.0},
 }
 
@@ -23,15 +21,11 @@ GRU_GATES = """a = MatMul(x, wx)  b = MatMul(h, wh)  ab = Add(a, b)  z = Add(bz,
     n = Tanh(zn)  rest = Sub(one, u)  c2 = Identity(c)"""
 
 LOOP = f"""(float[T, N, 3] xs, float[N, 4] h0, float[N, 4] c0) => (ys, hn, cn) {{
-    dims = Shape(xs)  steps = Gather(dims, zero)  steps32 = Cast<to=6>(steps)
-    start = Less(zero32, steps32)
-    tn, hn, cn, ys = Loop<body = step
-        (int64 trip, bool go, int32 time, float[N, 4] h, float[N, 4] c)
-        => (bool again, int32 next, float[N, 4] h2, float[N, 4] c2, float[N, 4] y) {{
-        next = Add(time, one32)  again = Less(next, steps32)
-        index = Unsqueeze(time, i0)  slice = Gather(xs, index)  x = Squeeze(slice, i0)
-        {LSTM_CELL}  y = Identity(h2)
-    }}>(steps, start, zero32, h0, c0)
+    dims = Shape(xs)  steps = Gather(dims, zero)
+    hn, cn, ys = Loop<body = step (int64 trip, bool go, float[N, 4] h, float[N, 4] c)
+        => (bool again, float[N, 4] h2, float[N, 4] c2, float[N, 4] y) {{
+        again = Identity(go)  x = Gather(xs, trip)  {LSTM_CELL}  y = Identity(h2)
+    }}>(steps, "", h0, c0)
 }}"""
 
 BRANCHES = """(float[T, N, 3] x, bool which) => (out) {

@@ -3,10 +3,10 @@
 from contextlib import suppress
 
 from tidegate.graph.axes import Trace
+from tidegate.graph.cells.rewrite import roll_up_cells
 from tidegate.graph.flow import Flow
 from tidegate.graph.parse import parse
 from tidegate.graph.recurrent import layers_of
-from tidegate.graph.rewrite import roll_up_cells
 from tidegate.graph.sequences import Sequences
 from tidegate.graph.simplify import simplify
 from tidegate.graph.sizes import Open, Shape, unknown

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidegate.graph.node import Node, Tensor
-from tidegate.graph.shapes import keeps_all, keeps_last
+from tidegate.graph.shapes import keeps_all, keeps_last, reverses
 from tidegate.network import Activation, HardSigmoid
 
 ELEMENTWISE = frozenset(
@@ -61,12 +61,15 @@ def matrix_of(node: Node) -> tuple[NDArray, NDArray] | None:
     return w, np.broadcast_to(bias.ravel(), len(w)) * get("beta", 1.0)
 
 
-def flipped_size(node: Node, axis: int) -> int | None:
-    """The length of ``axis``, if ``node`` does nothing but reverse it."""
-    spans, shape = node.slices(), node.x.dims
-    if not spans or not shape or list(spans) != [axis] or not isinstance(size := shape[axis], int):
+def flipped_axis(node: Node) -> int | None:
+    """The one axis that ``node`` reverses, if it does nothing else."""
+    if node.op_type == "ReverseSequence" and (dims := node.x.dims):
+        axis = node.get("time_axis", 0)
+        return axis if node.operand(1).fill == dims[axis] else None
+    if len(spans := node.slices() or {}) != 1:
         return None
-    return size if range(size)[spans[axis]] == range(size)[::-1] else None
+    ((axis, span),) = spans.items()
+    return axis if reverses(span, (node.x.dims or ())[axis]) else None
 
 
 def end_of(node: Node) -> tuple[int, int] | None:

@@ -1,13 +1,15 @@
 """From a model to a flow, with the branches of each If laid flat. The model is left as it was."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import onnx_ir as ir
 
+from tidegate.graph.cells.body import Body, body_inputs, has_layers, invariants
+from tidegate.graph.cells.loops import CellLoop, check_order
 from tidegate.graph.flow import Flow
-from tidegate.graph.loops import Body, CellLoop, body_inputs, has_layers, invariants, refusal
-from tidegate.graph.node import Node, Tensor, check_size
+from tidegate.graph.node import Node, Tensor, check_size, upstream
+from tidegate.graph.plain_forms import plain_form
 from tidegate.graph.recurrent import Recurrence
 from tidegate.graph.sizes import unknown
 from tidegate.graph.standard import OPERATORS, add_standard
@@ -32,17 +34,15 @@ def parse(model: ir.Model, opened: Collection[tuple[str, int]] = ()) -> Flow:
             flow.graph.inputs.append(parser.input(value, opened))
     flow.graph.outputs.extend(parser.graph(model.graph))
     flow.output_names = [str(value.name) for value in model.graph.outputs]
+    parser.check_loops(flow.outputs.values())
     flow.prune()
-    for tensor, loop in parser.unusable.items():
-        if tensor.readers or tensor.is_graph_output():
-            raise refusal(loop)
     return flow
 
 
 class Parser:
     def __init__(self, flow: Flow) -> None:
         self.flow = flow
-        self.unusable: dict[Tensor, Node] = {}  # outputs that a loop lost on becoming a recurrence
+        self.unusable: dict[Tensor, CellLoop] = {}  # what a loop lost on being replaced
         self._tensors: dict[ir.Value, Tensor] = {}
         self._when: Tensor | None = None
 
@@ -89,6 +89,8 @@ class Parser:
             results = [node.x]
         elif op in OPERATORS:
             results = add_standard(flow, node, source.name or op)
+        elif plainer := plain_form(flow, node):
+            results = [plainer]
         elif op == "If":
             results = self._if(node)
         elif op in ("Loop", "Scan") and has_layers(node):
@@ -110,9 +112,9 @@ class Parser:
         return [flow.emit("Merge", *pair, *guards) for pair in zip(*results, strict=True)]
 
     def _loop(self, node: Node) -> list[Tensor]:
-        flow, graph = self.flow, node.get("body")
-        unchanged = invariants(node, graph)
-        for value, (kind, dims) in zip(graph.inputs, body_inputs(flow, node), strict=True):
+        flow, graph, unchanged = self.flow, node.get("body"), invariants(node)
+        check_order(flow, node)
+        for value, (kind, dims) in zip(graph.inputs, body_inputs(node), strict=True):
             if value in unchanged:
                 self._tensors[value] = unchanged[value]
             else:
@@ -120,13 +122,25 @@ class Parser:
                 tensor.type, tensor.dims = kind, dims
         before = set(flow)
         outputs = self.graph(graph)
-        body = Body([self._tensors[value] for value in graph.inputs], outputs, set(flow) - before)
-        results = CellLoop(flow, node, body).replace()
-        for index, like in enumerate(outputs[-len(results) :]):
+        inputs, nodes = (
+            [self._tensors[x] for x in graph.inputs],
+            [n for n in flow if n not in before],
+        )
+        self.check_loops(x for each in (node, *nodes) for x in each.operands)
+        loop = CellLoop(flow, node, body := Body(node, inputs, outputs, nodes))
+        results = loop.results()
+        for index, like in enumerate(body.results):
             if results[index] is None:
                 results[index] = lost = flow.tensor(like.name)
-                lost.type, self.unusable[lost] = like.type, node
+                lost.type, self.unusable[lost] = like.type, loop
         return [result for result in results if result]
+
+    def check_loops(self, needed: Iterable[Tensor]) -> None:
+        """Refuse a loop that has lost any of the results which ``needed`` depends on."""
+        used = upstream(needed, lambda node: node.reads) if self.unusable else ()
+        for tensor, loop in self.unusable.items():
+            if tensor in used:
+                raise loop.refusal()
 
     def _capture(self, node: Node) -> None:
         """Give a node that stays on the host its own subgraphs, which read the flow's tensors."""

@@ -27,6 +27,11 @@ def keeps_all(span: slice, size: Size) -> bool:
     return span.start == 0 and span.step == 1 and span.stop >= end
 
 
+def reverses(span: slice, size: Size) -> bool:
+    indices = range(size if isinstance(size, int) else TO_THE_END - 1)
+    return span.step == -1 and indices[span] == indices[::-1]
+
+
 def keeps_last(span: slice) -> bool:
     return span.start == -1 and span.step == 1 and span.stop >= TO_THE_END
 
@@ -73,7 +78,7 @@ def _shape(node: Node) -> Shape | None:
 
 
 def _sliced(size: Size, span: slice | None) -> Size:
-    if span is None or keeps_all(span, size):
+    if span is None or keeps_all(span, size) or reverses(span, size):
         return size
     if isinstance(size, int) and span.step > 0:
         return len(range(size)[span])

@@ -1,4 +1,4 @@
-"""Graphs in the style of tf2onnx and of people's own code, and near misses that must not match."""
+"""Graphs round ONNX's own recurrent nodes, in the style of people's own code."""
 
 import numpy as np
 import pytest
@@ -6,13 +6,7 @@ import pytest
 from support.onnx_models import assert_same, check, noise, original, plan, save
 from support.onnx_texts import (
     BRANCHES,
-    CELL,
     CONSTANTS,
-    GATES,
-    GRU_GATES,
-    LOOP,
-    LSTM_CELL,
-    LSTM_TAIL,
 )
 from tidegate import InputError, UnsupportedError, readers
 from tidegate.reference import ReferenceProgram
@@ -25,27 +19,6 @@ X = {"x": noise(5, 2, 3)}
 def sequence_model(folder, body, extra="", **constants):
     text = f"(float[T, N, 3] x {extra}) => (out) {{ {body} }}"
     return save(folder, text, **CONSTANTS | constants)
-
-
-def test_keras_layers_as_tf2onnx_writes_them(tmp_path, model_tiny):
-    """Shapes pass through int32 and float, and a Dense on a sequence is a Tensordot."""
-    text = """(float[N, T, 3] x) => (out) {
-        shape = Shape(x)  narrow = Cast<to=6>(shape)  real = Cast<to=1>(narrow)
-        n = Slice(real, i0, i1, i0)  n32 = Cast<to=6>(n)  dims32 = Concat<axis=0>(n32, units)
-        dims = Cast<to=7>(dims32)  zeros = Expand(nought, dims)  h = Unsqueeze(zeros, i0)
-        xt = Transpose<perm=[1, 0, 2]>(x)
-        y = LSTM<hidden_size=4>(xt, W, R, B, "", h, h)
-        s = Squeeze(y, i1)  b = Transpose<perm=[1, 0, 2]>(s)
-        whole = Shape(b)  whole32 = Cast<to=6>(whole)  free = Gather(whole32, i01)
-        rows = ReduceProd<keepdims=0>(free)  rows1 = Unsqueeze(rows, i0)
-        flat32 = Concat<axis=0>(rows1, units)  flat = Cast<to=7>(flat32)  m = Reshape(b, flat)
-        p = MatMul(m, head)  back32 = Concat<axis=0>(free, two)  back = Cast<to=7>(back32)
-        q = Reshape(p, back)  r = Add(q, bias)  out = Sigmoid(r)
-    }"""
-    extra = {"units": np.int32([4]), "two": np.int32([2]), "i01": [0, 1]}
-    graph = check(save(tmp_path, text, **CONSTANTS, **extra), X, model_tiny)
-    assert plan(graph) == ["LSTM 3→4, Dense 4→2 sigmoid"]
-    assert graph.why_not_streamable() is None
 
 
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
@@ -184,150 +157,6 @@ def test_only_what_keeps_steps_apart_is_streamed(tmp_path, body, streams):
     else:
         with pytest.raises(UnsupportedError, match="mixes time steps"):
             program.stream()
-
-
-STEP = {"x": noise(4, 3), "h": noise(4, 4), "c": noise(4, 4, seed=1)}
-
-
-def cell_model(folder, body):
-    return save(folder, CELL.format(body), **CONSTANTS)
-
-
-@pytest.mark.parametrize(
-    ("kind", "body"),
-    [
-        ("LSTM", LSTM_CELL),
-        ("LSTM", LSTM_CELL.replace("Sigmoid", "HardSigmoid<alpha=0.25>").replace("Tanh", "Relu")),
-        (
-            "LSTM",
-            LSTM_CELL.replace("f = Sigmoid(zf)", "biased = Add(zf, one)  f = Sigmoid(biased)"),
-        ),
-        ("LSTM", LSTM_CELL.replace(GATES, "hx = Concat<axis=-1>(h, x)  z = Gemm(hx, both, bz)")),
-        (
-            "LSTM",
-            f"""{GATES} ifo = Slice(z, i0, i12, i1)  s = Sigmoid(ifo)
-            i, f, o = Split<axis=-1>(s)  zg = Slice(z, i12, i16, i1)  g = Tanh(zg) {LSTM_TAIL}""",
-        ),
-        (
-            "LSTM",
-            f"""{GATES} p = Mul(z, fifth)  q = Add(p, half)  s = Clip(q, nought, one)
-            i, f, unused, o = Split<axis=1>(s)  zg = Slice(z, i12, i16, i1)  g = Tanh(zg)
-            {LSTM_TAIL}""",
-        ),
-        (
-            "LSTM",
-            f"""{GATES} p = Add(z, one)  q = Clip(p, nought, six)  s = Div(q, six)
-            i, f, unused, o = Split<axis=1>(s)  zg = Slice(z, i12, i16, i1)  g = Tanh(zg)
-            {LSTM_TAIL}""",
-        ),
-        ("GRU", f"{GRU_GATES} p = Mul(u, h)  q = Mul(rest, n)  h2 = Add(p, q)"),
-        ("GRU", f"{GRU_GATES} p = Mul(u, n)  q = Mul(h, rest)  h2 = Add(q, p)"),
-        (
-            "GRU",
-            f"{GRU_GATES} d = Sub(n, h)  p = Mul(u, d)  h2 = Add(h, p)".replace(
-                "Sigmoid", "HardSigmoid<beta=0.3>"
-            ),
-        ),
-        (
-            "RNN",
-            "a = MatMul(x, wn)  b = Gemm(h, rn, bn)  z = Sub(a, b)  h2 = Relu(z)  c2 = Identity(c)",
-        ),
-    ],
-)
-def test_cells_spelled_out(tmp_path, model_tiny, kind, body):
-    graph = check(cell_model(tmp_path, body), STEP, model_tiny)
-    assert plan(graph) == [f"{kind} 3→4"]
-    assert graph.inputs[1].default == 0
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        LSTM_CELL.replace("c2 = Add", "c2 = Sub"),
-        LSTM_CELL.replace("f = Sigmoid", "f = HardSigmoid"),
-        LSTM_CELL.replace("t = Tanh", "t = Softsign"),
-        LSTM_CELL.replace("f = Sigmoid(zf)", "zt = Transpose(zf)  f = Sigmoid(zt)"),
-        LSTM_CELL.replace("ab = Add", "ab = Mul"),
-        f"{GRU_GATES} p = Mul(u, h)  q = Mul(rest, n)  h2 = Add(p, q)".replace(
-            "Sub(one", "Sub(half"
-        ),
-        f"{GRU_GATES} p = Mul(r, h)  q = Mul(rest, n)  h2 = Add(p, q)",
-        f"{GRU_GATES} p = Mul(u, c)  q = Mul(rest, n)  h2 = Add(p, q)",
-        "z = MatMul(x, wn)  h2 = Tanh(z)  c2 = Add(h, c)",
-    ],
-)
-def test_near_misses_are_not_cells(tmp_path, body):
-    with pytest.raises(UnsupportedError, match="nothing in this model would run on the device"):
-        readers.read(cell_model(tmp_path, body))
-
-
-def test_state_that_the_host_changes_must_be_given(tmp_path):
-    body = LSTM_CELL.replace("h2 = Mul(t, o)", "m = Mul(t, o)  h2 = MatMul(m, rn)")
-    graph = check(cell_model(tmp_path, body), STEP)
-    with pytest.raises(InputError, match="input 'h' is missing"):
-        Program(graph, ReferenceProgram).stream().push({"x": STEP["x"]})
-
-
-def test_operands_that_cannot_be_told_apart_are_not_carried(tmp_path):
-    text = """(float[N, 4] p, float[N, 4] q) => (r) {
-        a = MatMul(p, w)  b = MatMul(q, v)  z = Add(a, b)  r = Tanh(z)
-    }"""
-    graph = check(save(tmp_path, text, w=(4, 4), v=(4, 4)), {"p": STEP["h"], "q": STEP["c"]})
-    assert "which of 'p' and 'q' is a cell's state" in graph.why_not_streamable()
-    assert [spec.default for spec in graph.inputs] == [None, None]
-
-
-SCAN = f"""(float[T, N, 3] xs, float[N, 4] h0, float[N, 4] c0) => (ys, hn, cn) {{
-    hn, cn, ys = Scan<num_scan_inputs=1, body = step (float[N, 4] h, float[N, 4] c, float[N, 3] x)
-        => (float[N, 4] h2, float[N, 4] c2, float[N, 4] y) {{ {LSTM_CELL}  y = Identity(h2) }}
-    >(h0, c0, xs)
-}}"""
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        LOOP,
-        LOOP.replace("Unsqueeze(time", "Unsqueeze(trip"),
-        LOOP.replace(">(steps,", '>("",'),
-        SCAN,
-        LOOP.replace(
-            "again = Less(next, steps32)",
-            "p = Less(next, steps32)  q = Less(trip, steps)  again = And(p, q)",
-        ),
-        LOOP.replace("cn, ys = Loop", "cn, spare, ys = Loop")
-        .replace("float[N, 4] c)", "float[N, 4] c, float[3, 16] w)")
-        .replace("c2, float[N, 4] y)", "c2, float[3, 16] w, float[N, 4] y)")
-        .replace("MatMul(x, wx)", "MatMul(x, w)")
-        .replace("h0, c0)\n", "h0, c0, wx)\n"),
-        LOOP.replace("[T, N, 3] xs", "[5, N, 3] xs"),
-    ],
-    ids=["counter", "trip", "while", "scan", "two tests", "carried weights", "fixed length"],
-)
-def test_a_loop_over_a_cell_is_a_layer(tmp_path, model_tiny, text):
-    inputs = {"xs": noise(5, 4, 3), "h0": STEP["h"], "c0": STEP["c"]}
-    graph = check(save(tmp_path, text, **CONSTANTS), inputs, model_tiny)
-    assert plan(graph) == ["LSTM 3→4"]
-    assert graph.why_not_streamable() is None
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        LOOP.replace(">(steps,", ">(three,"),
-        LOOP.replace("start, zero32", "start, one32"),
-        LOOP.replace("Add(time, one32)", "Add(time, time)"),
-        LOOP.replace("Less(next", "Less(time").replace(">(steps,", '>("",'),
-        LOOP.replace("Unsqueeze(time", "Unsqueeze(next"),
-        LOOP.replace("y = Identity(h2)", "y = Identity(c2)"),
-        LOOP.replace("Mul(c, f)", "Mul(c0, f)"),
-        SCAN.replace("inputs=1,", "inputs=1, scan_input_directions=[1],"),
-    ],
-    ids=range(8),
-)
-def test_any_other_loop_over_weights_is_refused_by_name(tmp_path, text):
-    with pytest.raises(UnsupportedError, match=r"(Loop|Scan) node .* is not one LSTM, GRU or RNN"):
-        readers.read(save(tmp_path, text, **CONSTANTS))
 
 
 def test_a_loop_without_weights_stays_on_the_host(tmp_path):

@@ -106,7 +106,7 @@ SEQUENCE_MODELS = {
         False,
     ),
     "mean": (Model(lambda rnn, x: rnn(x)[0].mean(1), gru()), ["GRU 5→6", "host"], False),
-    "flipped": (Model(lambda rnn, x: rnn(x.flip(1))[0], gru()), ["GRU 5→6"], False),
+    "flipped": (Model(lambda rnn, x: rnn(x.flip(1))[0], gru()), ["GRU 5→6 (backward)"], False),
 }
 QUICK_WITH_DYNAMO = {"stacked", "skip", "bidirectional", "learned_state"}
 EXPORTERS = pytest.mark.parametrize("dynamo", [False, True], ids=["script", "dynamo"])

@@ -74,18 +74,11 @@ def _fused_conv(op: _Rewrite) -> Sequence[ir.Value]:
 
 
 def _fused_gemm(op: _Rewrite) -> Sequence[ir.Value]:
-    """Also a standard Gemm that adds another result, as one of a cell's two products may."""
     kind = op.attributes.pop("activation", None)
     keys = [f"activation_{each}" for each in ("alpha", "beta", "gamma")]
     values = [op.attributes.pop(key) for key in keys if key in op.attributes]
-    a, b, c = op.inputs[:3]
-    w, added = _stored(b), None
-    if w is not None and c and _stored(c) is None and op.attributes.get("beta", 1) == 1:
-        c, added = op.constant(0, w.dtype), c
-    elif kind is None:
-        return []
-    (y,) = op.layer("Gemm", [a, b, c], op.attributes)
-    return [op.activate(op.plus(y, added), kind, values)]
+    (y,) = op.layer("Gemm", op.inputs[:3], op.attributes)
+    return [op.activate(y, kind, values)]
 
 
 def _fused_matmul(op: _Rewrite) -> Sequence[ir.Value]:
@@ -150,6 +143,5 @@ _RULES: dict[tuple[str, str], Callable[[_Rewrite], Sequence[ir.Value]]] = {
     ("com.microsoft", "DynamicQuantizeLSTM"): _quantised_lstm,
     ("com.microsoft", "DynamicQuantizeMatMul"): _quantised_matmul,
     ("com.microsoft", "MatMulIntegerToFloat"): _integer_to_float,
-    ("", "Gemm"): _fused_gemm,
     ("", "Mul"): _rescaled,
 }
