@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -5,7 +7,6 @@ from support import golden
 from support.model_files import (
     FLOAT_TOLERANCE,
     SAMPLES,
-    assert_matches,
     case_of,
     in_float,
     networks,
@@ -13,24 +14,29 @@ from support.model_files import (
 from tidegate import readers
 from tidegate_hdl.errors import InputError, UnsupportedError
 
-REFUSED = {
-    "lite_gru": "the operator WHILE is not supported",
-}
-SAVED = sorted([*golden.FILES.glob("*.tflite"), *SAMPLES.glob("*.tflite")])
+OPERATORS = Path(__file__).with_name("tflite")
+SAVED = sorted(p for folder in (golden.FILES, SAMPLES, OPERATORS) for p in folder.glob("*.tflite"))
+REFUSED = {"lstm_layer_norm": "layer normalisation inside the cell in UNIDIRECTIONAL_SEQUENCE_LSTM"}
+QUANTISED = ("lite_quantised", "lstm_bytes")  # the interpreter rounds their activations too
 
 
-@pytest.mark.parametrize(
-    "path", [p for p in SAVED if p.stem not in (*REFUSED, "lite_quantised")], ids=lambda p: p.stem
-)
-def test_converted_models_match_the_interpreter(path, model_tiny):
-    assert_matches(in_float(path), case_of(path), FLOAT_TOLERANCE)
-    assert_matches(model_tiny.load(path), case_of(path))
+@pytest.mark.parametrize("path", [p for p in SAVED if p.stem not in REFUSED], ids=lambda p: p.stem)
+def test_files_match_the_interpreter(path, model_tiny):
+    case, rough = case_of(path), 0.03 * (path.stem in QUANTISED)
+    programs = {FLOAT_TOLERANCE: in_float(path), golden.TOLERANCE: model_tiny.load(path)}
+    for tolerance, program in programs.items():
+        run = program.stream().push_calls if "calls" in case.attrs else program.run
+        results = run(case.inputs)
+        assert len(results) == len(case.outputs)
+        for name, expected in case.outputs.items():
+            actual = results[name] if len(results) > 1 else next(iter(results.values()))
+            golden.assert_close(actual, expected, name, rough or tolerance)
 
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_what_is_not_supported_is_refused_by_name(name):
     with pytest.raises(UnsupportedError, match=REFUSED[name]):
-        readers.read(SAMPLES / f"{name}.tflite")
+        readers.read(OPERATORS / f"{name}.tflite")
 
 
 def test_a_forward_run_is_one_network():

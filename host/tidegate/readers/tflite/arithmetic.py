@@ -3,6 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
+from tidegate.readers import idioms
 from tidegate.readers.onnx_builder import constant_of, rank_of, shape_of
 from tidegate.readers.tflite.arranging import reshaped
 from tidegate.readers.tflite.walk import Call, Rule
@@ -57,6 +58,15 @@ def _fully_connected(call: Call) -> ir.Value:
     return reshaped(call, y, [size or -1 for size in (*leading, units)])
 
 
+def _batch_matmul(call: Call) -> ir.Value:
+    def operand(x: ir.Value, adjoint: bool) -> ir.Value:
+        *batch, rows, columns = range(rank_of(x))
+        return call.op("Transpose", x, perm=[*batch, columns, rows]) if adjoint else x
+
+    a, b = operand(call[0], call.option("AdjX")), operand(call[1], call.option("AdjY"))
+    return call.op("MatMul", a, b)
+
+
 def _square(call: Call, x: ir.Value) -> ir.Value:
     return call.op("Mul", x, x)
 
@@ -73,9 +83,22 @@ def _floor_div(call: Call) -> ir.Value:
     return call.op("Div", call.op("Sub", call[0], _floor_mod(call)), call[1])
 
 
+def _select(call: Call) -> ir.Value:
+    """Unlike SELECT_V2's, a condition with one axis picks whole rows."""
+    condition, rank = call[0], rank_of(call[1])
+    if rank_of(condition) == 1 < rank:
+        condition = call.op("Unsqueeze", condition, list(range(1, rank)))
+    return call.op("Where", condition, call[1], call[2])
+
+
 def _softmax(call: Call) -> ir.Value:
     beta = call.option("Beta")
     return call.op("Softmax", call[0] if beta == 1 else call.op("Mul", call[0], beta))
+
+
+def _normalise(call: Call) -> ir.Value:
+    norm = call.op("Max", call.op("ReduceL2", call[0], [-1]), 1e-6)
+    return call.activated(call.op("Div", call[0], norm))
 
 
 def _reduce(call: Call) -> ir.Value:
@@ -85,16 +108,53 @@ def _reduce(call: Call) -> ir.Value:
     return call.op(_REDUCTIONS[call.kind], call[0], axes, keepdims=int(call.option("KeepDims")))
 
 
+def _extreme(call: Call) -> ir.Value:
+    kind = "ArgMax" if call.kind == "ARG_MAX" else "ArgMin"
+    where = call.op(kind, call[0], axis=call.constant(1).item(), keepdims=0)
+    return call.op("Cast", where, to=call.dtype)
+
+
+def _top(call: Call) -> list[ir.Value]:
+    values, where = call.builder.ops("TopK", 2, call[0], [call.constant(1).item()])
+    return [values, call.op("Cast", where, to=ir.DataType.INT32)]
+
+
+def _cumsum(call: Call) -> ir.Value:
+    flags = {name.lower(): int(call.option(name)) for name in ("Exclusive", "Reverse")}
+    return call.op("CumSum", call[0], call[1], **flags)
+
+
+def _one_hot(call: Call) -> ir.Value:
+    """ONNX's OneHot would count a negative index from the end."""
+    rank = rank_of(call[0]) + 1
+    axis = range(rank)[call.option("Axis")]
+    places = call.op("Range", 0, call.indices(1), 1)
+    places = idioms.index(call.builder, places, [..., *[None] * (rank - 1 - axis)])
+    hit = call.op("Equal", call.op("Unsqueeze", call.indices(0), [axis]), places)
+    return call.op("Where", hit, call[2], call[3])
+
+
 RULES: dict[str, Rule] = {
     **dict.fromkeys(_SAME, lambda c: c.activated(c.op(_SAME[c.kind], *c.inputs))),
     **dict.fromkeys(_CLIPS, lambda c: c.op("Clip", c[0], *_CLIPS[c.kind])),
     **dict.fromkeys(_REDUCTIONS, _reduce),
+    **dict.fromkeys(["ARG_MAX", "ARG_MIN"], _extreme),
+    "BATCH_MATMUL": _batch_matmul,
     "CAST": lambda c: c.op("Cast", c[0], to=c.dtype),
+    "CUMSUM": _cumsum,
     "DEQUANTIZE": lambda c: c[0],  # stored tensors are floats by now
+    "FLOOR_DIV": _floor_div,
+    "FLOOR_MOD": _floor_mod,
     "FULLY_CONNECTED": _fully_connected,
+    "GELU": lambda c: c.op("Gelu", c[0], approximate="tanh" if c.option("Approximate") else None),
+    "L2_NORMALIZATION": _normalise,
     "LEAKY_RELU": lambda c: c.op("LeakyRelu", c[0], alpha=float(c.option("Alpha"))),
+    "NOT_EQUAL": lambda c: c.op("Not", c.op("Equal", c[0], c[1])),
+    "ONE_HOT": _one_hot,
     "RSQRT": lambda c: c.op("Reciprocal", c.op("Sqrt", c[0])),
+    "SELECT": _select,
     "SOFTMAX": _softmax,
     "SQUARE": lambda c: _square(c, c[0]),
     "SQUARED_DIFFERENCE": lambda c: _square(c, c.op("Sub", c[0], c[1])),
+    "TOPK_V2": _top,
 }

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from types import EllipsisType
 
 import numpy as np
@@ -27,7 +28,9 @@ def reshaped(call: Call, x: ir.Value, sizes: Sequence[int]) -> ir.Value:
         # With one sequence, the converter turns the swap of time and batch into a reshape.
         y = call.op("Transpose", y, perm=[1, 0, *range(2, len(before))])
         before = shape_of(y)
-    if before != tuple(after) or before.count(None) > 1:
+    if call.graph is not call.walk.file.main and tuple(after) == (1, *before):
+        y = call.op("Unsqueeze", y, [0])  # a loop's step gains its time axis
+    elif before != tuple(after) or before.count(None) > 1:
         pairs = zip(before[:2], after[:-1], strict=False)
         kept = next((i for i, (a, b) in enumerate([*pairs, (0, 1)]) if a != b or a is None), 0)
         y = call.op("Reshape", y, [*[0] * kept, *sizes[kept:]])
@@ -103,6 +106,33 @@ def _slice(call: Call) -> ir.Value:
     return call.op("Slice", call[0], starts, ends)
 
 
+def _update_slice(call: Call) -> ir.Value:
+    """As the converter uses it, to put one step into a sequence."""
+    (length, *whole), (count, *part) = shape_of(call[0]), shape_of(call[1])
+    if count != 1 or whole != part:
+        raise call.unsupported("an update of anything but one index of the first axis")
+    place = 0 if length == 1 else _bound(call, 2, 0)
+    rows = call.op("Reshape", place, [1, 1])
+    return call.op("ScatterND", call[0], rows, call[1])
+
+
+def _split(call: Call) -> Sequence[ir.Value]:
+    count, axis = len(call.operator.outputs), call.constant(0).item()
+    return call.builder.ops("Split", count, call[1], axis=axis, num_outputs=count)
+
+
+def _split_unevenly(call: Call) -> list[ir.Value]:
+    """One of the sizes may be -1, for what the others leave. The parts after it count back."""
+    sizes, before = call.constant(1).tolist(), range(rank_of(call[0]))[call.constant(2).item()]
+    at = sizes.index(-1) if -1 in sizes else len(sizes)
+    edges: list[int | None] = [0, *accumulate(sizes[:at])]
+    edges += [-sum(sizes[i + 1 :]) or None for i in range(at, len(sizes))]
+    spans = [
+        slice(0, 0) if start is None else slice(start, stop) for start, stop in pairwise(edges)
+    ]
+    return [idioms.index(call.builder, call[0], [*[slice(None)] * before, s]) for s in spans]
+
+
 def _unpack(call: Call) -> list[ir.Value]:
     """By Split, which holds the axis to its length as a Gather for each part would not."""
     count, axis = len(call.operator.outputs), call.option("Axis")
@@ -120,6 +150,11 @@ def _reverse(call: Call) -> ir.Value:
     axes = {range(rank)[axis] for axis in call.constant(1).ravel()}
     key = [slice(None, None, -1 if axis in axes else 1) for axis in range(rank)]
     return idioms.index(call.builder, call[0], key)
+
+
+def _reverse_sequence(call: Call) -> ir.Value:
+    axes = {"time_axis": call.option("SeqDim"), "batch_axis": call.option("BatchDim")}
+    return call.op("ReverseSequence", call[0], call.indices(1), **axes)
 
 
 def _pad(call: Call) -> ir.Value:
@@ -146,17 +181,35 @@ def _gather(call: Call) -> ir.Value:
     return _look_up(call, 0, 1)
 
 
+def _zeros_like(call: Call) -> ir.Value:
+    return call.op("Expand", np.zeros((), call.dtype.numpy()), call.op("Shape", call[0]))
+
+
 RULES: dict[str, Rule] = {
     **dict.fromkeys(["PAD", "PADV2", "MIRROR_PAD"], _pad),
+    "BROADCAST_TO": lambda c: c.op("Expand", c[0], c.indices(1)),
     "CONCATENATION": lambda c: c.activated(c.op("Concat", *c.inputs, axis=c.option("Axis"))),
+    "DYNAMIC_UPDATE_SLICE": _update_slice,
+    "EMBEDDING_LOOKUP": lambda c: _look_up(c, 1, 0),
     "EXPAND_DIMS": lambda c: c.op("Unsqueeze", c[0], [c.constant(1).item()]),
+    "FILL": lambda c: c.op("Expand", c[1], c.indices(0)),
     "GATHER": _gather,
+    "GATHER_ND": lambda c: c.op("GatherND", c[0], c.indices(1)),
     "PACK": _pack,
+    "RANGE": lambda c: c.op("Range", *c.inputs),
+    "RANK": lambda c: c.builder.value(np.int32(rank_of(c[0]))),
     "RESHAPE": _reshape,
+    "REVERSE_SEQUENCE": _reverse_sequence,
     "REVERSE_V2": _reverse,
+    "SHAPE": lambda c: c.op("Cast", c.op("Shape", c[0]), to=c.dtype),
     "SLICE": _slice,
+    "SPLIT": _split,
+    "SPLIT_V": _split_unevenly,
     "SQUEEZE": _squeeze,
     "STRIDED_SLICE": _strided_slice,
+    "TILE": lambda c: c.op("Tile", c[0], c.indices(1)),
     "TRANSPOSE": lambda c: c.op("Transpose", c[0], perm=(c.constant(1) % rank_of(c[0])).tolist()),
     "UNPACK": _unpack,
+    "WHERE": lambda c: c.op("Transpose", c.op("NonZero", c[0])),
+    "ZEROS_LIKE": _zeros_like,
 }

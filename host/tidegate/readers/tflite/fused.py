@@ -44,6 +44,11 @@ def _lstm(call: Call, name: str, weights: Sequence[int], state: int) -> Directio
     return layer, {"h": state, "c": state + 1}
 
 
+def _rnn(call: Call, name: str, first: int) -> Direction:
+    w, r, bias = map(call.constant, range(first, first + 3))
+    return RNN(name, [], w=w, r=r, bias=bias, activation=call.activation), {"h": first + 3}
+
+
 def _run(call: Call, direction: Direction, x: ir.Value, stateful: bool, reverse: bool) -> ir.Value:
     layer, places = direction
     stored = {part: constant_of(call[position]) for part, position in places.items()}
@@ -60,13 +65,41 @@ def _sequence(call: Call, direction: Direction, reverse: bool = False) -> ir.Val
     def swapped(x: ir.Value) -> ir.Value:
         return x if call.option("TimeMajor") else call.op("Transpose", x, perm=[1, 0, 2])
 
-    return swapped(_run(call, direction, swapped(call[0]), False, reverse))
+    # The interpreter keeps this state, but only a model with variables shows that it means to.
+    stateful = any(each.input is not None for each in call.walk.variables.values())
+    return swapped(_run(call, direction, swapped(call[0]), stateful, reverse))
+
+
+def _step(call: Call, direction: Direction) -> ir.Value:
+    y = _run(call, direction, call.op("Unsqueeze", call[0], [0]), stateful=True, reverse=False)
+    return call.op("Squeeze", y, [0])
+
+
+def _both_ways(call: Call, forward: Direction, backward: Direction, aux: int) -> list[ir.Value]:
+    if call.has(aux):
+        raise call.unsupported("an auxiliary input")
+    ys = [_sequence(call, forward), _sequence(call, backward, reverse=True)]
+    return [call.op("Concat", *ys, axis=2)] if call.option("MergeOutputs") else ys
 
 
 def _lone_lstm(call: Call) -> Direction:
     return _lstm(call, call.name, [*range(1, 18), *range(20, 24)], 18)
 
 
+def _lstm_both_ways(call: Call) -> list[ir.Value]:
+    forward = _lstm(call, call.name, range(1, 18), 35)
+    return _both_ways(call, forward, _lstm(call, f"{call.name}/backward", range(18, 35), 37), 39)
+
+
+def _rnn_both_ways(call: Call) -> list[ir.Value]:
+    return _both_ways(call, _rnn(call, call.name, 1), _rnn(call, f"{call.name}/backward", 5), 9)
+
+
 RULES: dict[str, Rule] = {
+    "BIDIRECTIONAL_SEQUENCE_LSTM": _lstm_both_ways,
+    "BIDIRECTIONAL_SEQUENCE_RNN": _rnn_both_ways,
+    "LSTM": lambda c: _step(c, _lone_lstm(c)),
+    "RNN": lambda c: _step(c, _rnn(c, c.name, 1)),
     "UNIDIRECTIONAL_SEQUENCE_LSTM": lambda c: _sequence(c, _lone_lstm(c)),
+    "UNIDIRECTIONAL_SEQUENCE_RNN": lambda c: _sequence(c, _rnn(c, c.name, 1)),
 }

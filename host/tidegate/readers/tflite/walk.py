@@ -1,6 +1,7 @@
 """Going through a subgraph, and giving each operator to the rule that translates it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
@@ -22,9 +23,19 @@ _RELU_N1_TO_1 = 2
 _HAND_ON = ("DEQUANTIZE", "GATHER")
 
 
+@dataclass
+class Variable:
+    """A resource variable. It is an ``input`` of the translation if the model assigns to it."""
+
+    first: NDArray
+    value: ir.Value
+    input: ir.Value | None = None
+
+
 class Walk:
     def __init__(self, file: File, rules: Mapping[str, Rule]) -> None:
         self.file, self.builder = file, Builder()
+        self.variables: dict[str, Variable] = {}
         self.reshaped: dict[ir.Value, ir.Value] = {}  # each result of a reshape → its source
         self._rules = rules
         self._constants: dict[Tensor, ir.Value] = {}

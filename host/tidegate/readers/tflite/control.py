@@ -1,0 +1,166 @@
+"""Loops, branches and variables, and the tensor lists in which a loop collects its steps."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from tidegate.readers.onnx_builder import constant_of, shape_of
+from tidegate.readers.tflite.file import Operator, Subgraph
+from tidegate.readers.tflite.walk import Call, Rule, Variable, Walk
+
+
+def _subgraph(call: Call, role: str) -> Subgraph:
+    return call.walk.file.subgraph(call.option(f"{role}SubgraphIndex"))
+
+
+def _give(call: Call, graph: ir.Graph, values: Sequence[ir.Value]) -> None:
+    """A subgraph's outputs must be its own nodes' results, and all different."""
+    graph.outputs.extend(call.op("Identity", value) for value in values)
+
+
+def _like(results: Sequence[ir.Value], models: Sequence[ir.Value]) -> Sequence[ir.Value]:
+    for result, model in zip(results, models, strict=True):
+        result.type, result.shape = model.type, model.shape
+    return results
+
+
+def _while(call: Call) -> list[ir.Value]:
+    """Whatever the body hands on unchanged is read from outside it, and so stays a constant."""
+    test, step, builder, values = (
+        _subgraph(call, "Cond"),
+        _subgraph(call, "Body"),
+        call.builder,
+        call.inputs,
+    )
+    pairs = zip(step.inputs, step.outputs, strict=True)
+    carried = [index for index, (before, after) in enumerate(pairs) if before is not after]
+
+    def replaced(new: Sequence[ir.Value]) -> list[ir.Value]:
+        by_index = dict(zip(carried, new, strict=True))
+        return [by_index.get(index, value) for index, value in enumerate(values)]
+
+    (enter,) = call.walk.run(test, values)
+    builder.layer = f"{call.name}/step"
+    initial = [values[index] for index in carried]
+    with builder.subgraph() as body:
+        builder.input("trip", [], np.int64)
+        builder.input("going", [], np.bool_)
+        # What is carried may change its shape, so only sizes that the body declares are given.
+        before = [
+            builder.input(tensor.name, _sizes(tensor.shape, x), ir.DataType(x.dtype or 0).numpy())
+            for tensor, x in zip((step.inputs[index] for index in carried), initial, strict=True)
+        ]
+        after = call.walk.run(step, replaced(before))
+        _give(call, body, [*call.walk.run(test, after), *(after[index] for index in carried)])
+    builder.layer = call.name
+    results = builder.ops("Loop", len(carried), None, enter, *initial, body=body)
+    return replaced(_like(results, body.outputs[1:]))
+
+
+def _sizes(declared: Sequence[int | None], initial: ir.Value) -> Sequence[int | None]:
+    rank = len(shape_of(initial))
+    return declared if len(declared) == rank else [None] * rank
+
+
+def _if(call: Call) -> Sequence[ir.Value]:
+    condition, *inputs = call.inputs
+    branches = {}
+    for role in ("Then", "Else"):
+        with call.builder.subgraph() as branch:
+            _give(call, branch, call.walk.run(_subgraph(call, role), inputs))
+        branches[f"{role.lower()}_branch"] = branch
+    results = call.builder.ops("If", len(branch.outputs), condition, **branches)
+    for result, model in zip(results, branch.outputs, strict=True):
+        result.type = model.type
+    return results
+
+
+def _variable_name(handle: Operator) -> str:
+    return (handle.option("SharedName") or b"").decode(errors="replace")
+
+
+def _initialise(call: Call) -> list[ir.Value]:
+    """Give each variable its first value. Those that the model assigns to become inputs."""
+    walk, operators = call.walk, call.graph.operators
+    targets = {o.inputs[0] for o in operators if o.kind == "ASSIGN_VARIABLE"}
+    assigned = {_variable_name(o) for o in operators if targets.intersection(o.outputs)}
+    walk.run(_subgraph(call, "Init"), [])
+    for name, variable in walk.variables.items():
+        if name in assigned:
+            variable.input = call.builder.input(name, variable.first.shape, variable.first.dtype)
+            variable.value = variable.input
+    return []
+
+
+def _read(call: Call) -> ir.Value:
+    if (name := str(call[0].name)) not in call.walk.variables:
+        raise call.unsupported(f"the variable {name!r}, which has no first value,")
+    return call.walk.variables[name].value
+
+
+def _assign(call: Call) -> list[ir.Value]:
+    name, variables = str(call[0].name), call.walk.variables
+    if name not in variables:
+        variables[name] = Variable(call.constant(1), call[1])
+    elif call.graph is call.walk.file.main and variables[name].input is not None:
+        variables[name].value = call[1]
+    else:
+        raise call.unsupported(f"a change to the variable {name!r} inside a loop or a branch")
+    return []
+
+
+def variables_behind(walk: Walk, results: Sequence[ir.Value]) -> dict[ir.Value, Variable]:
+    """Those that ``results`` ever depend on, by their inputs. This leaves out dropout's seeds."""
+    variables = {each.input: each for each in walk.variables.values() if each.input is not None}
+    found, pending = set(), list(results)
+    while pending:
+        if (value := pending.pop()) not in found:
+            found.add(value)
+            if value in variables:
+                pending.append(variables[value].value)
+            elif node := value.producer():
+                graphs = (
+                    a.as_graph()
+                    for a in node.attributes.values()
+                    if a.type == ir.AttributeType.GRAPH
+                )
+                pending += [*filter(None, node.inputs), *(y for g in graphs for y in g.outputs)]
+    return {value: each for value, each in variables.items() if value in found}
+
+
+def _reserve(call: Call) -> ir.Value:
+    """A list is one tensor, whose open axes have length one until an item is put in it."""
+    if (item := constant_of(call[0])) is not None:
+        sizes = call.builder.value(np.abs(item, dtype=np.int64))
+    else:
+        sizes = call.indices(0)
+    if len(shape_of(sizes)) != 1:
+        raise call.unsupported("items of unknown shape")
+    length = call.op("Unsqueeze", call.indices(1), [0])
+    zeros = call.op("Expand", 0.0, call.op("Concat", length, sizes, axis=0))
+    zeros.shape = ir.Shape([None] * (1 + (shape_of(sizes)[0] or 0)))
+    return zeros
+
+
+def _set_item(call: Call) -> ir.Value:
+    item = call.op("Unsqueeze", call[2], [0])
+    items = call.op("Expand", call[0], call.op("Shape", item))
+    result = call.op("ScatterND", items, call.op("Reshape", call.indices(1), [1, 1]), item)
+    result.shape = ir.Shape([None, *shape_of(call[2])])
+    return result
+
+
+RULES: dict[str, Rule] = {
+    "ASSIGN_VARIABLE": _assign,
+    "CALL_ONCE": _initialise,
+    "IF": _if,
+    "READ_VARIABLE": _read,
+    "VAR_HANDLE": lambda c: ir.Value(name=_variable_name(c.operator)),
+    "WHILE": _while,
+    "FlexTensorListFromTensor": lambda c: c[0],
+    "FlexTensorListGetItem": lambda c: c.op("Gather", c[0], c[1]),
+    "FlexTensorListReserve": _reserve,
+    "FlexTensorListSetItem": _set_item,
+    "FlexTensorListStack": lambda c: c[0],
+}
