@@ -119,7 +119,7 @@ def test_padding_may_hold_anything_and_a_bad_reading_is_named(model_85f):
     x[30:, 1] = [np.nan, 1e300, 0]
     assert_same_bits(*(program.run({"x": each}, mask=mask) for each in (x, READINGS)))
     x[3, 0, 1] = 1e9
-    with pytest.raises(InputError, match=r"x\[3, 0, 1\] is 1e\+09; expected .* 28\d ± "):
+    with pytest.raises(InputError, match=r"x\[3, 0, 1\] is 1e\+09; expected .* 28[\d.]+ ± "):
         program.run({"x": x}, mask=mask)
 
 
@@ -176,6 +176,15 @@ def test_firmware_is_refused_what_needs_a_host(tmp_path, network):
 def test_firmware_takes_a_network_with_a_dead_feature(tmp_path):
     network = single(GRU, 3, 4)
     network.layers[0].w[:, 1] *= 1e-9
+    assert firmware.write(tmp_path / "network.tgn", network).inputs == {"x": [1, 3]}
+
+
+def test_a_slight_offset_is_taken_out_but_firmware_can_do_without(model_85f, tmp_path):
+    cell, head = with_head(bias=np.full(2, 1.5)).layers
+    cell = replace(cell, w=cell.w / 8, bias=cell.bias / 8 - cell.w.sum(axis=1) * 3)
+    network = Network({"x": 3}, [cell, head], ["y"])
+    assert dict(adjust(network).notes).keys() == {"x", "y"}
+    assert error_db(model_85f, network, 24 + (READINGS - MEAN) / SPREAD) > 50
     assert firmware.write(tmp_path / "network.tgn", network).inputs == {"x": [1, 3]}
 
 

@@ -4,7 +4,8 @@ Every decision is taken from the constants alone, so results do not depend on ho
 chunks, and every change is exact in real arithmetic. An ordinary network is left as it is.
 """
 
-from .adjust import Adjusted, adjust
+from .adjust import adjust
+from .adjusted import Adjusted
 from .coding import Coding
 from .hosting import host_layers, self_contained
 

@@ -25,13 +25,13 @@ class Rescaled(NamedTuple):
     layer: Recurrent
     scales: dict[str, float]
     """Of the parts of the state and of the taps."""
-    for_range: bool = False
-    """Without the scales nothing would be less exact: only a ``RangeError`` would come sooner."""
+    essential: bool = True
+    """Otherwise the scales only put off a ``RangeError``."""
 
 
-def firmest_read(layer: Recurrent, layers: Sequence[Layer], widths: Mapping[str, int]) -> float:
+def firmest_read(layer: Recurrent, readers: Sequence[Layer], widths: Mapping[str, int]) -> float:
     """The largest weight on a layer's output in any sum that levels off, and so is ordinary."""
-    reads = [(each, w) for each in layers for s, w in blocks(each, widths) if s == layer.name]
+    reads = [(each, w) for each in readers for s, w in blocks(each, widths) if s == layer.name]
     sizes = [
         float(largest(gate))
         for reader, w in [(layer, layer.r), *reads]
@@ -69,7 +69,7 @@ def _rescale_lstm(layer: LSTM, ordinary_inputs: bool, read: float) -> Rescaled |
     given = {name: value for name in factors if (value := getattr(layer, name)) is not None}
     scaled = {name: value * np.float64(factors[name]) for name, value in given.items()}
     scales = {"h": h, "c": c, "g": c, "co": c}
-    return Rescaled(replace(_scaled(layer, c, h), **scaled), scales, size == 1 and h in (1, c))
+    return Rescaled(replace(_scaled(layer, c, h), **scaled), scales, size != 1 or h not in (1, c))
 
 
 def _is_homogeneous(layer: Recurrent) -> bool:

@@ -30,15 +30,12 @@ class Coding:
     """Further held values follow the vector's own, and are added to these of its elements."""
     split: bool = False
     """An input goes as its nearest fp16, the rest, and the nearest again, which keeps 22 bits."""
+    essential: bool = True
+    """Otherwise it only gains range, or a bit or two of precision."""
 
     @classmethod
     def scaling(cls, scale: float, width: int) -> "Coding":
         return cls(np.zeros(width), np.full(width, scale))
-
-    @property
-    def adds_digits(self) -> bool:
-        """Whether an input gains precision by it, and not only range."""
-        return bool(self.split or self.offset.any() or self.scale.min() < 1)
 
     def encode(self, values: NDArray, name: str, limit: int, live: NDArray | None) -> Halves:
         """What to send for an input: ``to_halves``, with zeros in the steps that are not live."""

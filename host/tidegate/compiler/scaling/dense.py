@@ -14,6 +14,7 @@ from .coding import HOMOGENEOUS, Coding, Floats, power_of_two
 
 _SPREAD = 1 / 4  # of a typical element of h
 _OFFSET = 4  # a bias of this many norms costs a result four of its eleven bits
+_SWINGS, _SWINGS_OF_A_SIGMOID = 8, 20  # how far from zero an output may lie, in its own swings
 _TINY_NORM = 2.0**-6
 _HUGE_HIDDEN, _HUGE_OUTPUT = 2.0**8, 2.0**12
 _FAR = 2.0**20  # no sum of fp16 values, with weights that add up to 1, comes near it
@@ -52,12 +53,15 @@ def rescale_output(layer: Dense) -> tuple[Dense, Coding] | None:
         swing = (high - low) / 2
     else:
         swing = abs(curve_of(layer.activation).scale) * _SPREAD * norms
-    # A bounded curve usually rests near a half, and that much is ordinary.
-    unbounded = layer.activation in HOMOGENEOUS
-    allowed = _OFFSET / _SPREAD * (1 if unbounded else 2)
-    faint = (norms > 0) & ((swing < _SPREAD * _TINY_NORM) | (level > allowed * swing))
-    sizes = np.abs(w).sum(axis=1) + np.abs(bias) if unbounded else np.abs(w)
-    return _bare(layer) if faint.any() or sizes.max() > _HUGE_OUTPUT else None
+    # A sigmoid rests at a half, and that much of an offset is ordinary.
+    allowed = _SWINGS_OF_A_SIGMOID if activate(layer.activation, np.zeros(1)) else _SWINGS
+    least = np.maximum(level / allowed, _SPREAD * _TINY_NORM)[norms > 0]
+    sizes = np.abs(w).sum(axis=1) + np.abs(bias) if layer.activation in HOMOGENEOUS else np.abs(w)
+    huge = bool(sizes.max() > _HUGE_OUTPUT)
+    if not huge and (swing[norms > 0] >= least).all():
+        return None
+    bare, coding = _bare(layer)
+    return bare, replace(coding, essential=huge or bool((2 * swing[norms > 0] < least).any()))
 
 
 def _scale(w: Floats) -> Floats:

@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping
 from tidegate_hdl.errors import UnsupportedError
 
 from ...network import Layer, Network
-from ..validate import check_range, validate
+from ..validate import check_range
 from . import roles
-from .adjust import Adjusted, adjust
+from .adjust import adjust, with_ordinary_body
 from .coding import Coding, largest
 from .inputs import HUGE_WEIGHT, TINY_WEIGHT, column_sizes, input_codings, is_large, is_tiny
 
@@ -20,9 +20,8 @@ def host_layers(network: Network) -> dict[str, str]:
 
     Each comes before every layer that stays on the device, or after every one.
     """
-    adjusted = Adjusted(validate(network))
-    adjusted.rescale_body()  # so that the cells' weights are of their usual size
-    network, body = adjusted.network, roles.body(network)
+    network = with_ordinary_body(network).network
+    body = roles.body(network)
     readers = [layer for layer in network.layers if layer.name in body]
     codings = input_codings(readers, roles.leading(network), network.widths)
 
@@ -39,7 +38,7 @@ def self_contained(network: Network) -> Network:
     adjusted = adjust(network)
     needs = [f"{name!r} belongs on a host: {why}" for name, why in host_layers(network).items()]
     edges = adjusted.inputs.keys() | adjusted.outputs.keys()
-    if edges and not adjusted.for_range:
+    if edges and adjusted.essential:
         needs += [f"for {name!r}, {note}" for name, note in adjusted.notes]
     if needs:
         raise UnsupportedError(
@@ -56,9 +55,9 @@ def _passes_on(layer: Layer, codings: Mapping[str, Coding]) -> bool:
     """Whether a leading layer's results need more digits or range than the device hands on."""
     if (coding := codings.get(layer.name)) is None:
         return False
-    # A unit that is neither fed nor read is dead, and says nothing about units.
-    large = (coding.scale > 1) & (largest(layer.w, 1) >= TINY_WEIGHT)
-    return coding.adds_digits or bool(large.any())
+    # A row that is barely read gives huge results, unless it is barely fed too, and so is dead.
+    barely_read, fed = coding.scale >= 1 / TINY_WEIGHT, largest(layer.w, 1) >= TINY_WEIGHT
+    return coding.essential or bool(barely_read.all() or (barely_read & fed).any())
 
 
 def _in_doubt(network: Network, unknown: set[str], coded: Collection[str]) -> set[str]:

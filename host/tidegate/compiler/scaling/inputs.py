@@ -21,6 +21,9 @@ _DEAD_WEIGHT = 2.0**-64  # what weight decay leaves of a feature that never matt
 
 _ORDINARY_RMS_BIAS, _ORDINARY_BIAS = 3, 10
 _CHANCE = 8  # how much better than a chance direction an offset must explain the biases
+_NARROW, _ROWS_FOR_PROOF = 32, 12
+_PROOF = 1 / 3  # of the biases, left unexplained by an offset that cannot be chance
+_STEPS = 8  # to which an offset is rounded, in each unit of its scale
 _BLIND = 0.05  # a direction that unit columns see this faintly is not estimated
 _TOLERABLE_DOUBT = 3  # in a sum, from what may be left of the offset
 
@@ -90,7 +93,7 @@ def input_codings(
         # Going no further than needed keeps the range that the input had.
         scale = np.where(size > HUGE_WEIGHT, HUGE_WEIGHT * _normalising(size), scale)
         if name not in codings and (scale != 1).any():
-            codings[name] = Coding(np.zeros(len(size)), scale)
+            codings[name] = Coding(np.zeros(len(size)), scale, essential=bool(scale.min() < 1))
     return codings
 
 
@@ -112,16 +115,23 @@ def _centred(
             bias = bias + w @ settled[source].offset
         elif source in sizes:
             unsettled[source] = unsettled.get(source, 0.0) + w
-    if not unsettled or not is_large(bias):
+    width = sum(widths[source] for source in unsettled)
+    narrow = width <= _NARROW and len(bias) >= _ROWS_FOR_PROOF * width
+    if not width or not (narrow or is_large(bias)):
         return {}
     found = fit(np.hstack(list(unsettled.values()), dtype=np.float64), bias)
-    if not found.significant or not is_large(bias - found.unexplained):
+    large = found.significant and is_large(bias - found.unexplained)
+    # A few small weights make a small signal, beside which even ordinary biases are an offset.
+    rest, whole = np.linalg.norm(found.unexplained), np.linalg.norm(bias)
+    if not (large or (narrow and found.determined and rest < _PROOF * whole)):
         return {}
     codings, stops = {}, np.cumsum([widths[source] for source in unsettled])
     for source, offset in zip(unsettled, np.split(found.offset, stops[:-1]), strict=True):
-        # Whole steps leave features without an offset alone, and are the same on every machine.
+        # Rounding leaves features without an offset alone, and is the same on every machine.
         scale = _normalising(sizes[source])
-        offset = np.rint(offset / scale) * scale + 0.0
+        steps = np.rint(offset / scale * _STEPS) / _STEPS
+        offset = np.where(np.abs(steps) < 1 / 2, 0, steps * scale)
         if offset.any() or not found.determined:
-            codings[source] = Coding(offset, scale, split=not found.determined)
+            essential = large or bool(sizes[source].max() > HUGE_WEIGHT)
+            codings[source] = Coding(offset, scale, split=not found.determined, essential=essential)
     return codings

@@ -1,0 +1,56 @@
+"""A network that a device runs well, and how its values stand for the original's."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from numpy.typing import NDArray
+
+from ...network import LayerState, Network
+from ..arrays import as_array, bounded
+from ..curves import WIDE_RANGE
+from .coding import Coding
+
+State = Mapping[str, LayerState]
+
+
+@dataclass(eq=False)
+class Adjusted:
+    original: Network
+    network: Network
+    inputs: dict[str, Coding] = field(default_factory=dict)
+    outputs: dict[str, Coding] = field(default_factory=dict)
+    states: dict[str, dict[str, float]] = field(default_factory=dict)
+    """For each layer whose state is scaled, the scale of each part."""
+    notes: list[tuple[str, str]] = field(default_factory=list)
+    """The name of each input or layer that has changed, with what was done and why."""
+    essential: bool = False
+    """Whether the original would give poor results, and not just refuse large values sooner."""
+
+    def note(self, name: str, text: str, essential: bool) -> None:
+        self.notes.append((name, text))
+        self.essential |= essential
+
+    def decode(self, outputs: dict[str, NDArray]) -> dict[str, NDArray]:
+        """The original's outputs, from what the device gives."""
+        for name, coding in self.outputs.items():
+            outputs[name] = coding.decode(outputs[name])
+        return outputs
+
+    def encode_state(self, state: State) -> State:
+        """The original's state as the device holds it."""
+        return self._convert(
+            state, lambda x, name, scale: bounded(x, name, WIDE_RANGE * scale) / scale
+        )
+
+    def decode_state(self, state: State) -> State:
+        return self._convert(state, lambda x, _, scale: x * scale)
+
+    def _convert(self, state: State, convert: Callable[[NDArray, str, float], NDArray]) -> State:
+        converted = dict(state)
+        for name in state.keys() & self.states.keys():
+            layer, scales = self.original.recurrent_layers[name], self.states[name]
+            parts = layer.split_state(state[name], f"state[{name!r}]").items()
+            converted[name] = layer.join_state(
+                {p: convert(as_array(part, label), label, scales[p]) for p, (label, part) in parts}
+            )
+        return converted
