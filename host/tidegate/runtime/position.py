@@ -34,7 +34,7 @@ class Position:
         return Position(self.streams, carried, fed, taken, self.saturations, self.settled)
 
     def blank(self) -> "Position":
-        return Position(self.streams, saturations=self.saturations)
+        return Position(self.count, saturations=self.saturations)
 
     @property
     def count(self) -> int | None:

@@ -82,6 +82,10 @@ def _fixed_streams(inputs: Sequence[Input]) -> int | None:
     sizes = {s.shape[s.batch_axis] for s in inputs if s.shape and s.batch_axis is not None}
     if sizes:
         return sizes.pop() if len(sizes) == 1 else None
-    shapes = [spec.shape for spec in inputs if not spec.state]
-    is_single = all(s is not None and None not in s and s[:1] in ((), (1,)) for s in shapes)
-    return 1 if is_single else None
+    return 1 if all(_is_single(spec) for spec in inputs if not spec.state) else None
+
+
+def _is_single(spec: Input) -> bool:
+    """Whether an input with no batch axis is plainly that of a batch of one."""
+    sizes = [size for axis, size in enumerate(spec.shape or ()) if axis != spec.time_axis]
+    return spec.shape is not None and None not in sizes and sizes[:1] in ([], [1])
