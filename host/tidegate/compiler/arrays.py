@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegate_hdl.errors import InputError
+from tidegate_hdl.errors import InputError, RangeError
 from tidegate_hdl.formats import FLOAT16_MAX_BITS
 
 Halves = NDArray[np.uint16]
@@ -76,6 +76,14 @@ def refuse(array: NDArray, bad: NDArray[np.bool_], name: str, expected: str) -> 
     """The error for the first bad element of a tensor."""
     position = tuple(map(int, np.unravel_index(np.argmax(bad), bad.shape)))
     return bad_value(name, position, array[position], expected)
+
+
+def representable(result: NDArray, name: str) -> NDArray:
+    """A result that has been given its final type, if that type could hold it."""
+    if not all_true(finite := np.isfinite(result)):
+        position = np.argwhere(~finite)[0].tolist()
+        raise RangeError(f"{name}{position} is beyond the range of {result.dtype}")
+    return result
 
 
 def bad_value(name: str, position: tuple[int, ...], value: float, expected: str) -> BadValueError:

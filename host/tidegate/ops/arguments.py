@@ -6,12 +6,19 @@ import math
 import re
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tidegate.compiler.arrays import FLOAT32_MAX, BadValueError, as_array, bounded, refuse
+from tidegate.compiler.arrays import (
+    FLOAT32_MAX,
+    BadValueError,
+    as_array,
+    bounded,
+    refuse,
+    representable,
+)
 from tidegate_hdl.errors import InputError
 
 Parameters = ParamSpec("Parameters")
@@ -19,13 +26,16 @@ Result = TypeVar("Result")
 
 
 def operator(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """Report a missing or unknown argument as an InputError that lists the right ones."""
+    """Report a missing or unknown argument as an InputError that lists the right ones.
+
+    A result that float16 cannot hold is a RangeError.
+    """
     signature = inspect.signature(function)
 
     @functools.wraps(function)
     def checked(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
         try:
-            return function(*args, **kwargs)
+            results = function(*args, **kwargs)
         except BadValueError as error:
             raise blamed(error, signature.bind(*args, **kwargs).arguments) from None
         except TypeError:
@@ -36,6 +46,10 @@ def operator(function: Callable[Parameters, Result]) -> Callable[Parameters, Res
                 expected = ", ".join(signature.parameters)
                 raise InputError(f"{function.__name__}: {error}; it takes {expected}") from None
             raise
+        for name, result in cast(NamedTuple, results)._asdict().items():
+            if result.dtype == np.float16:
+                representable(result, name)
+        return results
 
     return checked
 

@@ -211,4 +211,4 @@ def lost_state(reason: str | None) -> StateLostError:
 def _same(first: NDArray | tuple[NDArray, ...], second: NDArray | tuple[NDArray, ...]) -> bool:
     if isinstance(second, tuple):
         return all(map(_same, first, second))
-    return np.shape(first) == second.shape and all_true(first == second)
+    return np.shape(first) == second.shape and all_true(np.equal(first, second))

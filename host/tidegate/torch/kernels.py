@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tidegate.compiler.arrays import BadValueError, as_array
+from tidegate.compiler.arrays import BadValueError, as_array, representable
 from tidegate.network import LSTMState
 from tidegate.ops.arguments import Shapes, blamed
 from tidegate.ops.devices import Loader
@@ -54,6 +54,9 @@ class Kernels:
             torch.from_numpy(np.ascontiguousarray(result)).to(input.device, input.dtype)
             for result in results
         )
+        if input.dtype == torch.float16:
+            for tensor in tensors:
+                representable(tensor.cpu().numpy(), "result")
         if torch.is_grad_enabled() and (sources := _needing_gradients([input, args])):
             tensors = _NoGradient.apply(tensors, *sources)
         return tensors if len(tensors) > 1 else tensors[0]

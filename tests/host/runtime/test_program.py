@@ -8,10 +8,11 @@ import pytest
 from numpy.testing import assert_equal
 
 import tidegate
+from support.devices import Float64Device
 from support.graphs import gru, mixed, stack
 from support.networks import cramped, random_inputs, random_network, single
 from support.onnx_models import noise
-from tidegate import LSTM, InputError, Program
+from tidegate import LSTM, InputError, Program, RangeError
 from tidegate.reference import ReferenceProgram
 from tidegate.runtime.description import DeviceStep
 from tidegate_hdl.config import get_config
@@ -119,3 +120,16 @@ def test_a_model_of_fixed_shape_is_for_one_stream(model_tiny):
     assert_equal(stream.push(x), first)
     with pytest.raises(InputError, match="shapes are for 1"):
         program.stream(streams=2)
+
+
+@pytest.mark.filterwarnings("ignore:overflow encountered in cast")
+def test_a_result_that_its_type_cannot_hold_is_refused(model_tiny):
+    x = np.full((1, 1, 1), 8)
+    cell = tidegate.RNN("h", ["x"], w=[[1]], r=[[0.5]], activation="relu")
+    network = tidegate.Network({"x": 1}, [cell, tidegate.Dense("y", ["h"], w=[[3e38]])], ["y"])
+    with pytest.raises(RangeError, match=r"y\[0, 0, 0\] is beyond the range of float32"):
+        model_tiny.load(network).run({"x": x})
+    with pytest.raises(RangeError, match=r"Y\[0, 0, 0, 0\] is beyond the range of float16"):
+        tidegate.ops.onnx_rnn(
+            x, [[[1e4]]], [[[0]]], activations=["Relu"], dtype=np.float16, device=Float64Device()
+        )

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ...network import LayerState, Network
-from ..arrays import as_array, bounded
+from ..arrays import as_array, bounded, representable
 from ..curves import WIDE_RANGE
 from .coding import Coding
 
@@ -33,7 +34,8 @@ class Adjusted:
     def decode(self, outputs: dict[str, NDArray]) -> dict[str, NDArray]:
         """The original's outputs, from what the device gives."""
         for name, coding in self.outputs.items():
-            outputs[name] = coding.decode(outputs[name])
+            with np.errstate(over="ignore"):
+                outputs[name] = representable(coding.decode(outputs[name]), name)
         return outputs
 
     def encode_state(self, state: State) -> State:
