@@ -79,6 +79,14 @@ def test_bad_nets_are_refused_by_name(old, new, error, message, tmp_path):
         readers.read(edited(tmp_path, old, new))
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_prototxt_as_windows_saves_it(encoding, tmp_path):
+    path = edited(tmp_path, "", "# déployé\r\n")
+    text = path.with_suffix(".prototxt")
+    text.write_text(text.read_text("utf-8"), encoding)
+    assert_matches(in_float(path), case_of(HEAD), FLOAT_TOLERANCE)
+
+
 def test_a_missing_prototxt_is_named(tmp_path):
     with pytest.raises(ModelFileError, match=r"expected net\.prototxt or deploy\.prototxt beside"):
         readers.read(shutil.copyfile(HEAD, tmp_path / "net.caffemodel"))

@@ -1,5 +1,6 @@
 """A ``.caffemodel`` with its ``.prototxt`` beside it, read without Caffe."""
 
+import json
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -20,7 +21,8 @@ def translate(path: Path) -> Translation:
     with reading(binary, "Caffe weights", DecodeError):
         weights = schema.parse_weights(read_bytes(binary))
     with reading(text, "Caffe prototxt", ParseError):
-        source = read_bytes(text, MAX_TEXT_BYTES).decode("utf-8-sig")
+        content = read_bytes(text, MAX_TEXT_BYTES)
+        source = content.decode(json.detect_encoding(content), "replace")  # comments may be in any
         return layers.translate_net(schema.parse_net(source, layers.LAYERS), weights)
 
 
