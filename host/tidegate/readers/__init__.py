@@ -12,7 +12,7 @@ from tidegate_hdl.errors import Error, ModelFileError, ToolError, UnsupportedErr
 
 READERS = {
     ".onnx": "onnx",
-    ".keras": "keras",
+    **dict.fromkeys([".keras", ".h5", ".hdf5"], "keras"),
     ".tflite": "tflite",
     ".caffemodel": "caffe",
     ".prototxt": "caffe",
@@ -22,10 +22,8 @@ _FROM_TORCH = (
     "load it into its torch module, then call tidegate.torch.accelerate(module, device) "
     "or export it with torch.onnx.export"
 )
-_FROM_KERAS = "load it in Keras and call model.save('model.keras')"
 WAYS_OUT = {
     **dict.fromkeys([".pt", ".pth", ".ckpt", ".safetensors"], _FROM_TORCH),
-    **dict.fromkeys([".h5", ".hdf5"], _FROM_KERAS),
     ".pb": "convert it to ONNX with tf2onnx",
 }
 

@@ -44,8 +44,8 @@ def dense(builder: Builder, x: ir.Value, w: NDArray, bias: NDArray | None) -> ir
             f"the weights of {builder.layer!r} have shapes that do not go together"
         )
     _check_width(builder.layer, x, w)
-    y = builder.op("MatMul", x, w.T)
-    return y if bias is None else builder.op("Add", y, bias)
+    y = builder.op("MatMul", x, w.T.astype(np.float32, copy=False))
+    return y if bias is None else builder.op("Add", y, bias.astype(np.float32, copy=False))
 
 
 def _check_width(name: str, x: ir.Value, w: NDArray) -> None:
@@ -67,6 +67,12 @@ def look_up(builder: Builder, table: NDArray, indices: ir.Value) -> ir.Value:
 
 def cast(builder: Builder, x: ir.Value, dtype: ir.DataType) -> ir.Value:
     return x if x.dtype == dtype else builder.op("Cast", x, to=dtype)
+
+
+def sizes(builder: Builder, x: ir.Value, start: int) -> Operand:
+    """The shape of ``x`` from axis ``start`` on, as a constant if it is known."""
+    known = shape_of(x)[start:]
+    return builder.op("Shape", x, start=start) if None in known else np.array(known, np.int64)
 
 
 def shaped(value: ir.Value, shape: Shape) -> ir.Value:
@@ -123,7 +129,7 @@ def slide(
     padding: str = "valid",
     **attributes: int | Sequence[int],
 ) -> ir.Value:
-    """A Conv, MaxPool or AveragePool of ``x``, whose channels come last, as the result's do.
+    """A convolution or a pool of ``x``, whose channels come last, as the result's do.
 
     ``padding`` is valid, same or causal. A Conv's kernel is [outputs, inputs in a group, *window].
     """
@@ -134,20 +140,40 @@ def slide(
             f"{builder.layer!r} claims a window of {list(window)}, strides {list(strides)} and "
             f"dilations {list(dilations)}; expected positive sizes that span at most {MAX_WINDOW:,}"
         )
-    # With a stride, how much padding is needed depends on the length.
-    automatic = padding == "same" and max(strides) > 1
-    before = [{"valid": 0, "same": (n - 1) // 2, "causal": n - 1}[padding] for n in spans]
-    after = [n // 2 if padding == "same" else 0 for n in spans]
-    rank = len(window) + 2
+    margins = [
+        _margins(padding, *each) for each in zip(spans, strides, shape_of(x)[1:-1], strict=True)
+    ]
+    automatic = None in margins
+    pads = [margin[side] for side in (0, 1) for margin in margins if margin]
+    attributes = attributes if automatic else {"pads": pads} | attributes
     y = builder.op(
         kind,
-        builder.op("Transpose", x, perm=[0, rank - 1, *range(1, rank - 1)]),
+        channels_first(builder, x),
         *(each for each in weights if each is not None),
         kernel_shape=window,
         strides=strides,
         dilations=dilations if max(dilations) > 1 else None,
         auto_pad="SAME_UPPER" if automatic else None,
-        pads=None if automatic else before + after,
         **attributes,
     )
-    return builder.op("Transpose", y, perm=[0, *range(2, rank), 1])
+    return channels_last(builder, y)
+
+
+def _margins(padding: str, span: int, stride: int, length: int | None) -> tuple[int, int] | None:
+    """The padding before and after, unless it depends on a length that is not known."""
+    if padding != "same":
+        return {"valid": 0, "causal": span - 1}[padding], 0
+    if stride == 1 or span <= 2:  # at most one value after the end, which a window may not reach
+        return (span - 1) // 2, span // 2
+    if length is None:
+        return None
+    total = max(0, span - (length % stride or stride))
+    return total // 2, total - total // 2
+
+
+def channels_first(builder: Builder, x: ir.Value) -> ir.Value:
+    return builder.op("Transpose", x, perm=[0, rank_of(x) - 1, *range(1, rank_of(x) - 1)])
+
+
+def channels_last(builder: Builder, x: ir.Value) -> ir.Value:
+    return builder.op("Transpose", x, perm=[0, *range(2, rank_of(x)), 1])

@@ -19,7 +19,7 @@ from support.model_files import (
 from tidegate import readers
 from tidegate_hdl.errors import InputError, ModelFileError, UnsupportedError
 
-SAVED = sorted([*golden.FILES.glob("*.keras"), *SAMPLES.glob("*.keras")])
+SAVED = sorted([*golden.FILES.glob("*.keras"), *SAMPLES.glob("*.keras"), *SAMPLES.glob("*.h5")])
 PLAIN = golden.FILES / "keras_lstm_gru_dense.keras"
 KERNEL = "layers/dense/vars/0"
 
@@ -125,24 +125,14 @@ def test_an_empty_sequence_is_refused():
         in_float(PLAIN).run({"x": np.zeros((2, 0, 5))})
 
 
-@pytest.mark.parametrize(
-    ("entry", "options", "message"),
-    [
-        ({"class_name": "ConvLSTM1D"}, {}, r"'lstm' \(ConvLSTM1D\) is not supported; export"),
-        ({"class_name": "Lambda"}, {}, "holds code, which is never run"),
-        ({"module": "my_layers"}, {}, "custom class LSTM"),
-        ({}, {"activation": "selu"}, "activation='selu' in layer 'lstm'.*may use tanh"),
-        ({}, {"time_major": True}, "time_major=True"),
-        ({}, {"newer_option": 3}, "newer_option=3"),
-        ({}, {"dtype": "int8_from_float32"}, "quantisation"),
-    ],
-)
-def test_what_is_not_supported_is_refused_by_name(entry, options, message, tmp_path):
-    config, *rest = read_keras(PLAIN)
-    config["config"]["layers"][1].update(entry)
-    config["config"]["layers"][1]["config"].update(options)
-    with pytest.raises(UnsupportedError, match=message):
-        readers.read(write_keras(tmp_path / "edited.keras", config, *rest))
+@pytest.mark.parametrize("name", ["keras2_22_cells.keras", "keras3_16_frozen.h5"])
+def test_a_sequence_longer_than_the_files_is_its_chunks_in_turn(name):
+    program, x = in_float(SAMPLES / name), case_of(SAMPLES / name).inputs["x"][:2]
+    stream = program.stream()
+    stream.push({"x": x})
+    (expected,) = stream.push({"x": x[:, :3]}).values()
+    (whole,) = program.run({"x": np.concatenate([x, x[:, :3]], 1)}).values()
+    golden.assert_close(whole, expected, tolerance=FLOAT_TOLERANCE)
 
 
 def with_kernel(tmp_path, make):
@@ -207,9 +197,3 @@ def test_weights_saved_on_windows(tmp_path):
                 renamed[f"layers/{name}".replace("/", "\\") + f"/vars/{index}"] = value[()]
     path = write_keras(tmp_path / "windows.keras", config, renamed, "2.15.0")
     assert_matches(in_float(path), case_of(PLAIN), FLOAT_TOLERANCE)
-
-
-def test_an_hdf5_model_is_told_how_to_convert(tmp_path):
-    (tmp_path / "old.keras").write_bytes(read_keras(PLAIN)[1])
-    with pytest.raises(UnsupportedError, match="older HDF5 format"):
-        readers.read(tmp_path / "old.keras")

@@ -8,7 +8,6 @@ from tidegate import ModelFileError, ToolError, UnsupportedError, readers
     [
         ("model.pt", UnsupportedError, "tidegate.torch.accelerate"),
         ("model.safetensors", UnsupportedError, "tidegate.torch.accelerate"),
-        ("model.h5", UnsupportedError, "model.save"),
         ("model.txt", ModelFileError, "expected a model file ending in .onnx"),
         ("model.ONNX", ModelFileError, "the file is empty"),
     ],

@@ -1,18 +1,18 @@
 """One call of one Keras layer: its options, its weights and its arguments."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx_ir as ir
-from numpy.typing import NDArray
 
 from tidegate.network import Activation, HardSigmoid
 from tidegate.readers import idioms
-from tidegate.readers.keras.archive import Archive
+from tidegate.readers.keras.config import Spec, leaves
+from tidegate.readers.keras.saved import Saved
+from tidegate.readers.limits import Json
 from tidegate.readers.onnx_builder import Builder, rank_of
 from tidegate_hdl.errors import ModelFileError, UnsupportedError
 
@@ -21,13 +21,14 @@ VIA_ONNX = "export the model to ONNX, whose other operators run on the host"
 # These steer training, or how Keras itself computes the same result.
 _WITHOUT_EFFECT = re.compile(
     r".*(initializer|regularizer|constraint|dropout|momentum)|name|trainable|seed|unroll|autocast"
-    r"|implementation|unit_forget_bias|use_cudnn|batch_input_shape|input_length|synchronized"
-    r"|lora_rank|lora_alpha"
+    r"|implementation|unit_forget_bias|use_cudnn|batch_input_shape|input_(length|dim|shape|dtype)"
+    r"|synchronized|lora_rank|lora_alpha|flash_attention|fused|rank|virtual_batch_size"
+    r"|(softmax_)?robust_masking"
 )
 
 
 class Masked(NamedTuple):
-    """A tensor, and the mask that Keras passes along with it."""
+    """A tensor, and the boolean mask that Keras passes along with it."""
 
     tensor: ir.Value
     mask: ir.Value | None = None
@@ -37,58 +38,72 @@ class Masked(NamedTuple):
 class Context:
     """What all calls in one file share."""
 
-    archive: Archive
+    saved: Saved
     builder: Builder
     calls: int = 0
+    time_major: bool = False
+    stripped: set[Masked] = field(default_factory=set)
+    """Tensors whose masks a MultiHeadAttention has taken away from all that runs after it."""
 
 
 class Call:
-    """``spec`` is the layer's entry in the configuration, and ``path`` is where its weights are."""
+    """``path`` is where the layer's weights are."""
 
     def __init__(
         self,
         context: Context,
-        spec: dict,
+        spec: Spec,
         path: str,
-        arguments: list[Any],
-        keywords: dict[str, Any] | None = None,
+        arguments: list[Json],
+        keywords: dict[str, Json] | None = None,
     ) -> None:
         self.context = context
         self.builder, self.op = context.builder, context.builder.op
-        self.version = context.archive.version
+        self.version = context.saved.version
+        self.spec = spec
         self.path = path
         self.arguments = arguments
         self.keywords = dict(keywords or {})
         self.kind = str(spec["class_name"])
-        self.module = str(spec.get("module", "keras"))
-        self._options = dict(spec["config"])
-        self.name = str(self._options.get("name") or spec.get("name") or self.kind)
+        self.options = dict(spec["config"])
+        """Those that nothing has taken yet."""
+        self.name = name_of(spec)
 
     @property
     def x(self) -> ir.Value:
         """The only input, in floats."""
-        (value,) = self.arguments
-        return idioms.cast(self.builder, value.tensor, ir.DataType.FLOAT)
+        (value,) = self.inputs()
+        return value.tensor
+
+    def inputs(self) -> list[Masked]:
+        """Each tensor among the arguments, in floats."""
+        return [Masked(self.floats(x), mask) for x, mask in self.inputs_as_given()]
+
+    def inputs_as_given(self) -> list[Masked]:
+        """Each tensor among the arguments, with its own mask unless another was passed by name."""
+        values = list(leaves(self.arguments))
+        given = [*leaves(self.keywords.get("mask")), *[None] * len(values)]
+        return [
+            Masked(value.tensor, self.flags(mask) or value.mask)
+            for value, mask in zip(values, given, strict=False)
+        ]
 
     @property
     def mask(self) -> ir.Value | None:
-        """The mask of the first input, unless another was passed by name."""
-        given = self.keywords.get("mask")
-        given = given[0] if isinstance(given, list) else given
-        if given is None:
-            return self.arguments[0].mask
-        return idioms.cast(self.builder, given.tensor, ir.DataType.BOOL)
+        return self.inputs_as_given()[0].mask
 
-    @property
-    def mask_after_steps(self) -> ir.Value | None:
-        """What recurrent layers and TimeDistributed pass on: from Keras 3.16, no mask."""
-        return self.mask if self.version < (3, 16) else None
+    def floats(self, x: ir.Value) -> ir.Value:
+        return idioms.cast(self.builder, x, ir.DataType.FLOAT)
 
-    def option(self, key: str, default: Any = None) -> Any:
+    def flags(self, mask: Masked | None) -> ir.Value | None:
+        """An argument that serves as a mask."""
+        return mask and idioms.cast(self.builder, mask.tensor, ir.DataType.BOOL)
+
+    def option(self, key: str, default: Json = None) -> Json:
         """Take an option out of those that :meth:`finish` would refuse."""
-        return self._options.pop(key, default)
+        return self.options.pop(key, default)
 
-    def require(self, key: str, *allowed: Any) -> Any:
+    def require(self, key: str, *allowed: Json) -> Json:
         """Take an option whose default is the first of ``allowed``."""
         if (value := self.option(key, allowed[0])) not in allowed:
             raise self.unsupported(f"{key}={value!r}")
@@ -96,21 +111,30 @@ class Call:
 
     def axes(self) -> list[int]:
         """The option ``axis``, as a list that counts from the first axis."""
-        axis, axes = self.option("axis", -1), range(rank_of(self.arguments[0].tensor))
+        axis, axes = self.option("axis", -1), range(rank_of(self.inputs_as_given()[0].tensor))
         return [axes[each] for each in np.ravel([] if axis is None else axis)]
 
-    def weights(self, *present: Any) -> list[Any]:
-        """One array for each true entry of ``present``, and ``None`` for each false one."""
-        arrays: list[NDArray] = self.context.archive.variables(self.path)
+    def channels_first(self) -> bool:
+        formats = ("channels_last", "channels_first", None)
+        return self.require("data_format", *formats) == "channels_first"
+
+    def weights(self, *present: object, of: str = "") -> list[Any]:
+        """One array for each true entry of ``present``, and ``None`` for each false one.
+
+        They are the layer's own, or those ``of`` a layer inside it.
+        """
+        arrays = self.context.saved.weights.of(f"{self.path}/{of}".rstrip("/"))
         if len(arrays) != (expected := sum(map(bool, present))):
             raise ModelFileError(
                 f"{self.name!r} has {len(arrays)} weights in the file; expected {expected}"
             )
         return [arrays.pop(0) if each else None for each in present]
 
-    def inner(self, spec: dict, attribute: str, arguments: list[Any], **keywords: Any) -> "Call":
+    def inner(self, spec: Spec, attribute: str, arguments: list[Json]) -> "Call":
         """A call of a layer that this one wraps."""
-        return Call(self.context, spec, f"{self.path}/{attribute}", arguments, keywords)
+        call = Call(self.context, spec, f"{self.path}/{attribute}", arguments)
+        call.name = self.name
+        return call
 
     def unsupported(self, what: str, way_out: str = VIA_ONNX) -> UnsupportedError:
         return UnsupportedError(f"{what} in layer {self.name!r} is not supported; {way_out}")
@@ -118,7 +142,7 @@ class Call:
     def start(self) -> None:
         """Refuse what only looks like one of Keras's own float layers."""
         self.builder.layer = self.name
-        if self.module.partition(".")[0] not in ("keras", "tf_keras"):
+        if is_custom(self.spec):
             raise self.unsupported(f"the custom class {self.kind}")
         policy = self.option("dtype")
         policy = policy["config"].get("name", "") if isinstance(policy, dict) else policy
@@ -128,19 +152,21 @@ class Call:
     def finish(self) -> None:
         """Refuse every option and argument that is switched on and that nothing has taken."""
         self.keywords.pop("mask", None)
-        for key, value in (self._options | self.keywords).items():
+        for key, value in (self.options | self.keywords).items():
             if value and not _WITHOUT_EFFECT.fullmatch(key):
+                if key == "training":
+                    raise self.unsupported("training=True", "build the model without it")
                 shown = f"={value!r}" if isinstance(value, bool | int | float | str) else ""
                 raise self.unsupported(f"{key}{shown}")
 
-    def device_activation(self, name: Any) -> Activation | None:
+    def device_activation(self, name: Json) -> Activation | None:
         """The device's form of a Keras activation, if it has one."""
         if name == "hard_sigmoid":
             return HardSigmoid(0.2 if self.version < (3,) else 1 / 6, 0.5)
         name = name or "linear"
         return name if name in ("linear", "sigmoid", "tanh", "relu", "relu6") else None
 
-    def activation(self, key: str, default: str | None = None) -> Any:
+    def activation(self, key: str, default: str | None = None) -> Json:
         """An activation's name, or the configuration of a layer that serves as one."""
         value = self.option(key, default)
         if isinstance(value, dict) and value["class_name"] == "function":
@@ -152,13 +178,11 @@ class Call:
 Handler = Callable[[Call], Masked | list[Masked]]
 
 
-def weight_folders(specs: Iterable[dict]) -> list[str]:
-    """Keras files a list of layers by class and count: ``lstm``, ``dense``, ``lstm_1``."""
-    seen: Counter[str] = Counter()
-    folders = []
-    for spec in specs:
-        kind = "Functional" if spec["class_name"] == "Model" else spec["class_name"]
-        name = re.sub("(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", kind).lower()
-        folders.append(f"{name}_{seen[name]}" if seen[name] else name)
-        seen[name] += 1
-    return folders
+def name_of(spec: Spec) -> str:
+    return str(spec["config"].get("name") or spec.get("name") or spec["class_name"])
+
+
+def is_custom(spec: Spec) -> bool:
+    """An ``.h5`` file names no modules, but a registered class has its package before a ``>``."""
+    package = str(spec.get("module", "keras")).partition(".")[0]
+    return package not in ("keras", "tf_keras") or ">" in spec["class_name"]
