@@ -16,6 +16,7 @@ READERS = {
     ".tflite": "tflite",
     ".caffemodel": "caffe",
     ".prototxt": "caffe",
+    **dict.fromkeys([".json", ".aidax", ".nam"], "amplifier"),
 }
 
 _FROM_TORCH = (

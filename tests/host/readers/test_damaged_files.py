@@ -1,18 +1,23 @@
-"""Whatever is wrong with a Keras, TFLite or Caffe file, reading it ends in one clear line."""
+"""Whatever is wrong with a file that is translated to ONNX, reading it ends in one clear line."""
 
 import copy
+import json
 import random
 import shutil
 
+import h5py
 import pytest
 
-from support import fuzz, golden
+from support import captures, fuzz, golden
+from support.cases import CASES
 from support.model_files import SAMPLES, read_keras, write_keras
 from tidegate import readers
 from tidegate_hdl.errors import ModelFileError, UnsupportedError
 
 PLAIN = {
     ".keras": golden.FILES / "keras_bilstm.keras",
+    ".h5": SAMPLES / "keras2_2_cudnn.h5",
+    ".json": CASES / "files" / "amplifier_knob.json",
     ".tflite": golden.FILES / "tflite_lstm_dense.tflite",
     ".caffemodel": golden.FILES / "caffe_lstm_head.caffemodel",
 }
@@ -82,6 +87,26 @@ def keras_mutants(folder, count, rng):
     return paths
 
 
+def h5_mutants(folder, count, rng):
+    originals = sorted(SAMPLES.glob("*.h5"))
+    paths = fuzz.write_mutants(PLAIN[".h5"], folder, count // 3, rng.randrange(1 << 30))
+    for index in range(count - len(paths)):
+        paths.append(shutil.copyfile(rng.choice(originals), folder / f"{index}.h5"))
+        with h5py.File(paths[-1], "r+") as file:
+            config = with_odd_value(json.loads(file.attrs["model_config"]), rng)
+            file.attrs["model_config"] = json.dumps(config)
+    return paths
+
+
+def amplifier_mutants(folder, count, rng):
+    model = captures.Amplifier("LSTM", units=1, layers=2)
+    layouts = [captures.simple_rnn, captures.rec_net, captures.rtneural, captures.nam]
+    paths = [folder / f"{index}.json" for index in range(count)]
+    for path in paths:
+        path.write_text(json.dumps(with_odd_value(rng.choice(layouts)(model), rng)))
+    return paths
+
+
 def tflite_mutants(folder, count, rng):
     originals = sorted(SAMPLES.glob("*.tflite"))
     each, seed = count // len(originals), rng.randrange(1 << 30)
@@ -109,7 +134,9 @@ def caffe_mutants(folder, count, rng):
 
 
 @pytest.mark.parametrize("count", [150, pytest.param(6000, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("mutants", [keras_mutants, tflite_mutants, caffe_mutants])
+@pytest.mark.parametrize(
+    "mutants", [keras_mutants, h5_mutants, amplifier_mutants, tflite_mutants, caffe_mutants]
+)
 def test_seeded_damage(mutants, count, tmp_path):
     paths = mutants(tmp_path, count, random.Random(count))
     assert 0 < fuzz.read_all(paths) < len(paths)
