@@ -45,9 +45,9 @@ def test_rates_follow_from_the_clock_and_the_links(command, monkeypatch):
 
 def test_it_says_what_runs_where(command):
     text = command("plan", SAMPLES / "keras3_16_front_end.keras")
-    assert re.search(r"^host +conv1d +Conv1D$", text, re.M)
+    assert re.search(r"^host +normalization.*Conv, Elu", text, re.M)
     assert re.search(r"^device +lstm +LSTM 4→4$", text, re.M)
-    assert "Streaming: no, because 'conv1d'" in text
+    assert re.search(r"^Streaming: no, because .*'conv1d", text, re.M)
     assert cycles(text) == figure(r"^lstm +resident +\d+% +([\d,]+)", text)  # the head runs once
 
 
