@@ -62,7 +62,7 @@ class Trace:
         if not carriers:
             if latest:
                 self._latest.update(node.writes)
-            return not counting or self._spread(node)
+            return not counting or (self._spread(node) and not latest)
         if carriers == [node.input(0)] and self._takes_last(node):
             self._latest.update(node.writes)
             return True

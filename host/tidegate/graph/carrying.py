@@ -1,4 +1,4 @@
-"""Which state inputs can stay on the device, unrounded, in place of being fed back.
+"""Which state inputs can stay in their layers, unrounded, in place of being fed back.
 
 One can if it only starts layers, and its output is just their final state, packed the same way.
 """
@@ -39,10 +39,8 @@ def started_by(flow: Flow, inputs: Collection[Tensor]) -> list[Recurrence]:
     ]
 
 
-def kept_on_device(
-    flow: Flow, pairs: Mapping[str, Tensor], on_host: Collection[Recurrence], whole: bool
-) -> set[Tensor]:
-    """The inputs of ``pairs`` that stay. A layer keeps all of its state there or none, so with
+def kept_in_layers(flow: Flow, pairs: Mapping[str, Tensor], whole: bool) -> set[Tensor]:
+    """The inputs of ``pairs`` that stay. A layer keeps all of its state or none, so with
     ``whole``, every part must be one of them."""
     plain = only_initial(flow)
     kept = {x for y, x in pairs.items() if x in plain and _comes_back(flow, flow.outputs[y], x)}
@@ -52,8 +50,7 @@ def kept_on_device(
             sources = upstream(node.initial.values(), values_of)
             parts = [part for part, start in node.initial.items() if origins(start) & kept]
             if (
-                node in on_host
-                or node.reverse
+                node.reverse
                 or not sources.isdisjoint(set(flow.inputs) - (kept if whole else plain))
                 or not sources.isdisjoint(set(pairs.values()) - kept)
                 or (whole and len(parts) < len(node.final))
@@ -69,7 +66,7 @@ def _comes_back(flow: Flow, y: Tensor, x: Tensor) -> bool:
     layers = started_by(flow, [x])
     for when in {node.when for node in layers}:  # each branch of an If has its own
         finals: dict[Tensor, NDArray] = {}
-        expected: dict[Tensor, NDArray] = {}
+        expected: list[tuple[Tensor, NDArray]] = []
         for node in (node for node in layers if node.when is when):
             for part, final in node.final.items():
                 first = sum(array.size for array in finals.values())
@@ -77,14 +74,14 @@ def _comes_back(flow: Flow, y: Tensor, x: Tensor) -> bool:
                 numbers = np.arange(first, first + np.prod(shape)).reshape(shape)
                 finals[final] = (numbers % 2039 + 1).astype(final.element)  # exact in float16
                 if part in node.initial and x in origins(node.initial[part]):
-                    expected[node.initial[part]] = finals[final]
+                    expected.append((node.initial[part], finals[final]))
             if not (node.mask or node.lengths) or node.repeat:
                 earlier = ((_trial(node.steps) - 1, 0), (0, 0), (0, 0))
                 finals[node.y] = np.pad(finals[node.final["h"]][None], earlier)
         if (packed := moved_value(flow, y, finals)) is None:
             return False
         known = {x: packed}
-        if not all(np.array_equal(moved_value(flow, t, known), a) for t, a in expected.items()):  # type: ignore[arg-type]
+        if not all(np.array_equal(moved_value(flow, t, known), a) for t, a in expected):  # type: ignore[arg-type]
             return False
     return True
 

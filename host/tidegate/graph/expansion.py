@@ -1,13 +1,12 @@
 """A recurrence in standard operators and float32, as a Scan of one step, for onnxruntime."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import onnx
 import onnx_ir as ir
 from numpy.typing import ArrayLike, NDArray
 
-from tidegate.graph.node import Tensor
 from tidegate.graph.recurrent import Recurrence
 from tidegate.network import GRU, LSTM, Activation, HardSigmoid, Part, Recurrent
 
@@ -17,31 +16,29 @@ Operand = ir.Value | ArrayLike
 
 
 def expand(
-    node: Recurrence, operands: Mapping[str, Tensor], first: Mapping[Part, NDArray]
+    node: Recurrence, roles: Sequence[str], first: Mapping[Part, NDArray]
 ) -> onnx.GraphProto:
-    """The graph that gives the node's outputs from ``operands``, which are known by their roles.
+    """The graph that gives the node's outputs from float32 inputs that have these ``roles``.
 
     Each part of the state starts from ``carried``, unless ``given`` is other than its ``first``.
     """
     op, layer = _Writer("outer"), node.layer
-    inputs = {
-        role: ir.Value(name=f"outer/{role}", type=tensor.type) for role, tensor in operands.items()
-    }
-    real = {role: op("Cast", value, to=_FLOAT) for role, value in inputs.items()}
-    streams = op("Shape", real["x"], start=1, end=2)
+    inputs = [ir.val(f"outer/{role}", _FLOAT) for role in roles]
+    given = dict(zip(roles, inputs, strict=True))
+    streams = op("Shape", given["x"], start=1, end=2)
     state = []
     for part, width in layer.state_widths.items():
-        start: Operand = real.get(f"given_{part}", real.get(f"carried_{part}", 0.0))
-        if part in first and f"given_{part}" in real:
-            start = op("Where", op("Equal", start, first[part]), real[f"carried_{part}"], start)
+        start: Operand = given.get(f"given_{part}", given.get(f"carried_{part}", 0.0))
+        if part in first and f"given_{part}" in given:
+            start = op("Where", op("Equal", start, first[part]), given[f"carried_{part}"], start)
         state.append(op("Expand", start, op("Concat", streams, [width], axis=0)))
-    if "lengths" in real:
-        steps = op("Cast", op("Gather", op("Shape", real["x"]), 0), to=_FLOAT)
+    if "lengths" in given:
+        steps = op("Cast", op("Gather", op("Shape", given["x"]), 0), to=_FLOAT)
         index = op("Unsqueeze", op("Range", 0.0, steps, 1.0), [1])
-        real["mask"] = op("Cast", op("Less", index, real["lengths"]), to=_FLOAT)
-    scanned = {"sums": op.affine(real["x"], layer.w, layer.bias)}
-    scanned |= {key: op("Unsqueeze", real[key], [2]) for key in ("mask", "cont") if key in real}
-    last = op("Mul", state[0], 0.0)
+        given["mask"] = op("Cast", op("Less", index, given["lengths"]), to=_FLOAT)
+    scanned = {"sums": op.affine(given["x"], layer.w, layer.bias)}
+    scanned |= {key: op("Unsqueeze", given[key], [2]) for key in ("mask", "cont") if key in given}
+    last = op("Mul", state[0], float(node.repeats_state))
     *finals, _, y = op.many(
         len(state) + 2,
         "Scan",
@@ -53,10 +50,9 @@ def expand(
         scan_input_directions=[int(node.reverse)] * len(scanned),
         scan_output_directions=[int(node.reverse)],
     )
-    if "lengths" in real:  # onnxruntime's own layers give an empty sequence zeros
-        finals = [op("Mul", s, op("Unsqueeze", op("Sign", real["lengths"]), [1])) for s in finals]
-    outputs = [op("Cast", result, to=node.y.dtype) for result in (y, *finals)]
-    return ir.to_proto(op.graph(list(inputs.values()), outputs))
+    if "lengths" in given:  # onnxruntime's own layers give an empty sequence zeros
+        finals = [op("Mul", s, op("Unsqueeze", op("Sign", given["lengths"]), [1])) for s in finals]
+    return ir.to_proto(op.graph(inputs, [y, *finals]))
 
 
 def _body(layer: Recurrent, scanned: list[str], repeat: bool) -> ir.Graph:

@@ -1,51 +1,26 @@
 """Deciding what runs on the device: every recurrence, and the dense layers next to one.
 
 Going forward, each tensor that rearranges a device result gets a view. A layer joins a group when
-:meth:`Fusion.sources`, going backward from its input, can account for every feature of it.
+:mod:`.assembly`, going backward from its input, can account for every feature of it.
 """
 
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
+from tidegate.graph.assembly import Assembly, Span
 from tidegate.graph.flow import Flow
 from tidegate.graph.group import Controls, Group, arranging
-from tidegate.graph.heads import why_magnified, why_too_wide
 from tidegate.graph.held import repeat_last, zero_if_empty
 from tidegate.graph.interface import Interface
-from tidegate.graph.layout import (
-    FromSequence,
-    Layout,
-    is_separable,
-    layout_of,
-    through,
-    with_features,
-)
+from tidegate.graph.layout import FromSequence, Layout, layout_of, through, with_features
 from tidegate.graph.node import Node, Tensor
 from tidegate.graph.operators import activation_of, end_of, matrix_of
 from tidegate.graph.recurrent import Recurrence
-from tidegate.graph.sizes import Size
-from tidegate.network import LSTM, Dense, Part
+from tidegate.network import LSTM, Part
 from tidegate.runtime.description import HostStep, StatePart
 
 _RECENT = 4  # groups that a layer may join, though it reads nothing of theirs
-
-
-class Span(NamedTuple):
-    """All of a group's steps, or only the one at index ``end``."""
-
-    group: Group
-    end: int | None = None
-
-    def sizes(self, width: Size) -> dict[str, Size]:
-        steps = self.group.steps if self.end is None else 1
-        return {"T": steps, "N": self.group.streams, "W": width}
-
-    def ending(self, end: int) -> "Span":
-        return self if self.group.steps == 1 and not self.group.held else Span(self.group, end)
 
 
 class View(NamedTuple):
@@ -58,25 +33,20 @@ class View(NamedTuple):
 
 
 class Fusion:
-    """``reasons`` says why nodes are to stay on the host, and is added to."""
-
     def __init__(self, flow: Flow, interface: Interface, reasons: Mapping[Node, str]) -> None:
-        self.flow, self._interface = flow, interface
-        self.reasons = dict(reasons)
+        self._interface = interface
+        self.assembly = Assembly(flow, reasons)
         self.groups: list[Group] = []
         self.makers: dict[str, HostStep] = {}  # for tensors that are arranged from device results
-        self.origins: dict[str, Node | Tensor] = {}  # of each layer, and each network's inputs
         self._views: dict[Tensor, View] = {}
-        self._known: dict[tuple[Span, Tensor, Layout], list[str] | None] = {}
         self._near: set[Tensor] = set()  # tensors that hold a recurrent layer's values
-        self._after: dict[Tensor, set[Group]] = {}  # the groups that must run before each tensor
         for node in flow:
             self._visit(node)
 
     def _visit(self, node: Node) -> None:
-        after = {group for tensor in node.reads for group in self._after.get(tensor, ())}
+        after = {group for tensor in node.reads for group in self.assembly.after.get(tensor, ())}
         if isinstance(node, Recurrence):
-            if node not in self.reasons:
+            if node not in self.assembly.reasons:
                 after = {self._add_recurrence(node)}
                 self._near.update(node.writes)
         elif view := self._view_of(node):
@@ -85,21 +55,21 @@ class Fusion:
             after = {view.span.group} if view.result else after
         if not self._near.isdisjoint(node.moved):
             self._near.update(node.writes)
-        self._after |= dict.fromkeys(node.writes, after)
+        self.assembly.after |= dict.fromkeys(node.writes, after)
 
     def _add_recurrence(self, node: Recurrence) -> Group:
         group, sources = self._group_for(node)
-        name, whole = self._new_name(node), Span(group)
+        name, whole = self.assembly.new_name(node), Span(group)
         group.add(replace(node.layer, name=name, inputs=sources))
         group.initial |= {(name, part): tensor for part, tensor in node.initial.items()}
         repeats = node.mask if node.repeat else None
-        if node.lengths or (node.mask and (not repeats or node.initial or node.stateful)):
+        if node.lengths or (node.mask and not node.repeats_state):
             group.held.add(name)
 
         def show(tensor: Tensor, span: Span, part: Part, result: str | StatePart | None) -> None:
             width = node.layer.state_widths[part]
             layout = layout_of(("T", "N", "W")[-tensor.rank :], span.sizes(width))
-            self._known[span, tensor, layout] = [name] if part == "h" else None
+            self.assembly.known[span, tensor, layout] = [name] if part == "h" else None
             self._set_view(tensor, View(span, layout, width, result))
 
         show(node.y, whole, "h", None if repeats else name)
@@ -130,15 +100,15 @@ class Fusion:
             if (
                 (group.steps, group.streams, group.controls) == (new.steps, new.streams, controls)
                 and not (group.once or group.late or new.late)
-                and all(self._may_read(group, tensor) for tensor in operands)
-                and (sources := self.sources(Span(group), node.x, layout, width))
+                and all(self.assembly.may_read(group, tensor) for tensor in operands)
+                and (sources := self.assembly.sources(Span(group), node.x, layout, width))
             ):
                 return group, sources
         self.groups.append(new)
-        new.needs.update(*(self._after.get(tensor, ()) for tensor in operands))
-        twins = (n for n in node.x.readers if isinstance(n, Recurrence))
+        new.needs.update(*(self.assembly.after.get(tensor, ()) for tensor in operands))
+        directions = {n.reverse for n in node.x.readers if isinstance(n, Recurrence)}
         # Both directions would repeat any dense layer before them.
-        find = self._feed if any(n.reverse != node.reverse for n in twins) else self.sources
+        find = self.assembly.feed if len(directions) > 1 else self.assembly.sources
         return new, find(Span(new), node.x, layout, width) or []
 
     def _view_of(self, node: Node) -> View | None:
@@ -163,10 +133,9 @@ class Fusion:
             return self._end(view, node, *end)
         if node.op_type == "Concat" and node.y.dims:
             size, axis = node.y.dims[node.get("axis")], node.get("axis")
-            if isinstance(size, int) and (
-                wider := with_features(view.layout, axis, view.width, size)
-            ):
-                return View(view.span, wider, size, None)
+            if isinstance(size, int):
+                wider = with_features(view.layout, axis, view.width, size)
+                return None if wider is None else View(view.span, wider, size, None)
         elif node.op_type == "Add" or activation_of(node):
             return self._extended(view, node, None, view.width)
         return None
@@ -176,9 +145,9 @@ class Fusion:
         layout = (
             view.layout if axis is None else with_features(view.layout, axis, view.width, width)
         )
-        if layout is None or not (sources := self._dense(view.span, node, layout, width)):
+        if layout is None or not (sources := self.assembly.dense(view.span, node, layout, width)):
             return None
-        self._known[view.span, node.y, layout] = sources
+        self.assembly.known[view.span, node.y, layout] = sources
         return View(view.span, layout, width, sources[0])
 
     def _end(self, view: View, node: Node, axis: int, end: int) -> View | None:
@@ -187,15 +156,15 @@ class Fusion:
         is_single = node.x.dims is not None and node.x.dims[axis] == 1
         if len(layout) != node.x.rank or not (is_single or layout[axis] == "T"):
             return None
-        sources = self.sources(view.span, node.x, view.layout, view.width)
+        sources = self.assembly.sources(view.span, node.x, view.layout, view.width)
         if not sources or (not is_single and not group.held.isdisjoint(sources)):
             return None
         span, result = view.span if is_single else view.span.ending(end), view.result
-        if result is None and span.end == -(not group.controls.reverse):
+        if result is None and span.end == (0 if group.controls.reverse else -1):
             layer = group.layers.get(sources[0]) if len(sources) == 1 else None
             result = (layer.name, "h") if layer and layer.recurrent else None  # which it repeats
         layout[axis : axis + 1] = [""] * (node.y.rank == node.x.rank)
-        self._known[span, node.y, tuple(layout)] = sources
+        self.assembly.known[span, node.y, tuple(layout)] = sources
         return View(span, tuple(layout), view.width, result)
 
     def _start_dense_group(self, node: Node, axis: int, width: int) -> View | None:
@@ -213,91 +182,11 @@ class Fusion:
         span = Span(group)
         layout = layout_of(tuple(letters.get(a, "") for a in range(len(shape))), span.sizes(width))
         self.groups.append(group)
-        self._known[span, node.x, layout] = self._feed(span, node.x, layout, width)
+        self.assembly.known[span, node.x, layout] = self.assembly.feed(span, node.x, layout, width)
         return View(span, layout, width, None)
 
-    def sources(self, span: Span, tensor: Tensor, layout: Layout, width: int) -> list[str] | None:
-        """The group's inputs and layers whose concatenation is ``tensor``, added as needed."""
-        if (span, tensor, layout) not in self._known:
-            node, view, found = tensor.maker, self._views.get(tensor), None
-            if node and node.when is span.group.controls.when and (not view or view.span == span):
-                found = self._computed(span, node, layout, width)
-            self._known[span, tensor, layout] = found or self._feed(span, tensor, layout, width)
-        return self._known[span, tensor, layout]
-
-    def _computed(self, span: Span, node: Node, layout: Layout, width: int) -> list[str] | None:
-        if node.rearranges:
-            before = through(node, layout, span.sizes(width), back=True)
-            return None if before is None else self.sources(span, node.x, before, width)
-        if node.op_type != "Concat":
-            return self._dense(span, node, layout, width)
-        found, axis = [], node.get("axis")
-        for tensor in node.operands:
-            if not tensor.dims or not isinstance(size := tensor.dims[axis], int) or not size:
-                return None
-            part = with_features(layout, axis, width, size)
-            if part is None or not (sources := self.sources(span, tensor, part, size)):
-                return None
-            found += sources
-        return found
-
-    def _dense(self, span: Span, node: Node, layout: Layout, width: int) -> list[str] | None:
-        """A layer for a matrix product, or for the bias or activation that follows one."""
-        group = span.group
-        if node in self.reasons:
-            return None
-        if product := matrix_of(node):
-            w, bias = product
-            before = with_features(layout, 1 if node.op_type == "Conv" else -1, width, w.shape[1])
-            if self._stays(node, why_too_wide(w)) or before is None or len(w) != width:
-                return None
-            # A head that needs only one step runs at all of them, which pays unless it is larger.
-            if span.end is not None and w.size > _largest_recurrent(group):
-                return None
-            sources = self.sources(span, node.x, before, w.shape[1])
-            if not sources or (span.end is None and not group.held.isdisjoint(sources)):
-                return None
-            name = self._new_name(node)
-            return group.add(Dense(name, sources, w=np.ascontiguousarray(w), bias=bias))
-        if activation := activation_of(node):
-            base = group.linear_layer(self.sources(span, node.x, layout, width))
-            if base and not self._stays(node, why_magnified(node)):
-                return self._revised(group, replace(base, activation=activation))
-        elif node.op_type == "Add":
-            for data, other in (node.operands, node.operands[::-1]):
-                if (extra := _bias(other, layout, width)) is None or data.rank != len(layout):
-                    continue
-                if base := group.linear_layer(self.sources(span, data, layout, width)):
-                    return self._revised(group, replace(base, bias=base.bias + extra))
-        return None
-
-    def _stays(self, node: Node, reason: str | None) -> bool:
-        if reason:
-            self.reasons[node] = reason
-        return reason is not None
-
-    def _revised(self, group: Group, layer: Dense) -> list[str]:
-        return group.add(replace(layer, name=self._new_name(self.origins[layer.name])))
-
-    def _feed(self, span: Span, tensor: Tensor, layout: Layout, width: int) -> list[str] | None:
-        if span.end is not None or not is_separable(layout):
-            return None
-        if not self._may_read(span.group, tensor):
-            return None
-        name = self._new_name(tensor)
-        span.group.feeds[name] = tensor, layout, width
-        return [name]
-
-    def _may_read(self, group: Group, tensor: Tensor) -> bool:
-        """Whether ``tensor`` can be ready before ``group`` runs. If so, it must be from now on."""
-        earlier = self._after.get(tensor, set())
-        if group.layers and any(other.follows(group) for other in earlier):
-            return False
-        group.needs |= earlier
-        return True
-
     def _set_view(self, tensor: Tensor, view: View) -> None:
-        self._views[tensor] = view
+        self._views[tensor], self.assembly.spans[tensor] = view, view.span
         if view.result is not None:
             group, end = view.span
             function = FromSequence(view.layout, tensor.element, end)
@@ -311,23 +200,3 @@ class Fusion:
         tensor = f"{what}#output" if isinstance(what, str) else "#final ".join(what)
         group.results[tensor] = what
         return tensor
-
-    def _new_name(self, origin: Node | Tensor) -> str:
-        name = self.flow.tensor(f"{origin.name}#layer").name
-        self.origins[name] = origin
-        return name
-
-
-def _largest_recurrent(group: Group) -> int:
-    return max(
-        (layer.multiply_adds for layer in group.layers.values() if layer.recurrent), default=0
-    )
-
-
-def _bias(tensor: Tensor, layout: Layout, width: int) -> NDArray | None:
-    if (value := tensor.constant) is None or value.ndim > len(layout):
-        return None
-    for size, axis in zip(value.shape[::-1], layout[::-1], strict=False):
-        if size != 1 and (size, axis) != (width, "W"):
-            return None
-    return np.broadcast_to(value.ravel().astype(np.float64), width)

@@ -1,11 +1,15 @@
 """Dense layers and activations that are better left on the host, in float32."""
 
+from collections.abc import Mapping
+
 from numpy.typing import NDArray
 
-from tidegate.compiler import MAX_WIDTH
-from tidegate.graph.node import Node
+from tidegate.compiler import MAX_WIDTH, host_layers
+from tidegate.compiler.scaling import roles
+from tidegate.graph.node import Node, Tensor, origins, upstream, values_of
 from tidegate.graph.operators import ELEMENTWISE, matrix_of
 from tidegate.graph.recurrent import Recurrence
+from tidegate.network import Network
 
 _MAGNIFYING = {"Log", "Reciprocal", "Sqrt", "Atanh", "Pow", "Div"}
 
@@ -31,6 +35,21 @@ def why_magnified(node: Node) -> str | None:
                 seen.add(reader)
                 pending += reader.writes
     return None
+
+
+def imprecise(network: Network, made_from: Mapping[str, Node | Tensor]) -> dict[str, str]:
+    """The compiler's own choice, and heads that read values whose units no cell's weights show."""
+    fed = network.inputs.keys() - roles.body(network)
+    raw = {name for name in fed if isinstance(x := made_from[name], Tensor) and _is_raw(x)}
+    heads = [layer.name for layer in network.layers if not raw.isdisjoint(layer.inputs)]
+    reason = "it reads values that no recurrent layer does, in units that are not known"
+    return dict.fromkeys(heads, reason) or host_layers(network)
+
+
+def _is_raw(tensor: Tensor) -> bool:
+    """Whether some of it comes from the model's inputs by way of no recurrent layer."""
+    computed = (upstream([part], values_of) for part in origins(tensor) if part.constant is None)
+    return any(not any(isinstance(x.maker, Recurrence) for x in each) for each in computed)
 
 
 def is_layer(node: Node) -> bool:

@@ -23,7 +23,7 @@ class HostLayers:
     """The steps that make the layers' tensors, and the inputs and outputs for their state."""
 
     def __init__(self, flow: Flow, interface: Interface, reasons: Mapping[Recurrence, str]) -> None:
-        self._flow = flow
+        self._flow, self._known = flow, interface.first_values
         self.inputs: list[Input] = []
         self.outputs: list[Output] = []
         self.makers: dict[str, HostStep] = {}
@@ -36,13 +36,14 @@ class HostLayers:
             for part in node.final if node in interface.carried else ():
                 operands[f"carried_{part}"], first[part] = self._carry(node, part)
             given = {role: tensor for role, tensor in operands.items() if tensor}
+            session = Session(partial(expand, node, list(given), first), {"": OPSET})
             step = HostStep(
                 node.name,
                 node.layer.description + " (backward)" * node.reverse,
                 [tensor.name for tensor in given.values()],
                 [tensor.name for tensor in node.outputs],
-                Session(partial(expand, node, given, first), {"": OPSET}),
-                mixes_time=bool(node.mask and node.repeat and not interface.by_calls),
+                partial(_in_float32, session, node.y.element),
+                mixes_time=node.repeat and not (node.repeats_state or interface.by_calls),
                 when=name_of(node.when),
                 reason=reason,
             )
@@ -59,7 +60,11 @@ class HostLayers:
         flow.output_names.append(output)
         flow.graph.outputs.append(final)
         width = node.layer.state_widths[part]
-        stored = moved_value(flow, node.initial[part], {}) if part in node.initial else None
+        stored = (
+            moved_value(flow, node.initial[part], dict(self._known))
+            if part in node.initial
+            else None
+        )
         first = np.zeros((1, width), final.element) if stored is None else stored
         if not isinstance(node.streams, int):
             first = first[:1]
@@ -77,3 +82,8 @@ class HostLayers:
         )
         self.outputs.append(Output(output, state=True, hidden=True))
         return carried, first
+
+
+def _in_float32(session: Session, dtype: np.dtype, *arrays: NDArray) -> list[NDArray]:
+    results = session(*(np.asarray(array, np.float32) for array in arrays))
+    return [result.astype(dtype, copy=False) for result in results]

@@ -4,13 +4,13 @@ A model that hands its state back, or whose framework keeps it, is streamed a ca
 its framework would run it. Any other is streamed if chunks give what the whole sequence does.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
-from tidegate.graph.carrying import kept_on_device, only_initial, started_by
+from tidegate.graph.carrying import kept_in_layers, only_initial, started_by
 from tidegate.graph.flow import Flow
 from tidegate.graph.node import Tensor, origins, upstream, values_of
 from tidegate.graph.pairing import ADVICE, Pairing, grows
-from tidegate.graph.recurrent import Recurrence, layers_of
+from tidegate.graph.recurrent import layers_of
 from tidegate.graph.sequences import Sequences
 from tidegate.graph.sizes import Open
 from tidegate.graph.translation import Translation
@@ -18,17 +18,12 @@ from tidegate.runtime.description import Input, Output
 
 
 class Interface:
-    def __init__(
-        self,
-        flow: Flow,
-        translation: Translation,
-        state: Mapping[str, str],
-        on_host: Collection[Recurrence],
-    ) -> None:
+    def __init__(self, flow: Flow, translation: Translation, state: Mapping[str, str]) -> None:
         self._flow, self._translation = flow, translation
         self._layers = layers_of(flow)
         self.sequences = sequences = Sequences(flow)
         self._variables = {output: name for name, (output, _) in translation.variables.items()}
+        self.first_values = {flow.tensors[k]: v for k, (_, v) in translation.variables.items()}
         pairing = Pairing(flow, sequences, {**state, **self._variables})
         self._pairs = pairing.pairs
         self.stateful = bool(self._variables) or any(node.stateful for node in self._layers)
@@ -40,7 +35,7 @@ class Interface:
         chunks = not self.by_calls or not (
             self.stateful or self._whole or any(type(n.steps) is not Open for n in self._layers)
         )
-        self._kept = kept_on_device(flow, self._pairs, on_host, whole=not chunks)
+        self._kept = kept_in_layers(flow, self._pairs, whole=not chunks)
         fed_back = started_by(flow, set(self._pairs.values()) - self._kept)
         carried = {node for node in self._layers if node.stateful or chunks}
         carried -= sequences.trace.across if sequences.time else set()
@@ -50,10 +45,12 @@ class Interface:
         doubts = [node.doubt for node in self._layers if node.doubt and not state]
         paired = started_by(flow, self._pairs.values())
         backward = [n for n in self._layers if n.reverse and (n in self.carried or n in paired)]
+        restarted = set(self._layers) - self.carried - set(paired) - sequences.trace.across
+        self.whole_calls = self.by_calls and bool(self._whole or restarted)
+        self.doubt = f"{doubts[0]}; {ADVICE}" if doubts else pairing.doubt
         self.unstreamable = (
-            (f"{doubts[0]}; {ADVICE}" if doubts else None)
-            or (f"{backward[0].name!r} runs backward in time" if backward else None)
-            or pairing.doubt
+            (f"{backward[0].name!r} runs backward in time" if backward else None)
+            or self.doubt
             or (None if self.by_calls else self._whole)
         )
 
@@ -76,15 +73,13 @@ class Interface:
         # A single step from zero is of no use, unless the next step's state is handed back.
         optional = feeder or (starts and all(node.steps != 1 for node in layers))
         default = 0 if optional and x.dims is not None and not grows(x) else None
-        if x.name in self._translation.variables:
-            default = self._translation.variables[x.name][1]  # type: ignore[assignment]
         return Input(
             x.name,
             None if x.dims is None else tuple(n if isinstance(n, int) else None for n in x.dims),
             dtype=x.element,
             time_axis=self.sequences.time.get(x),
             batch_axis=self._batch_axis(x),
-            default=self._translation.defaults.get(x.name, default),
+            default=self.first_values.get(x, self._translation.defaults.get(x.name, default)),
             state=bool(feeder) or starts,
             fed_by=None if x in self._kept else feeder,
         )
@@ -104,16 +99,17 @@ class Interface:
     def outputs(self) -> list[Output]:
         outputs = self._flow.outputs
         finals = {tensor for node in self._layers for tensor in node.final.values()}
-        states = set(self._pairs)
+        steps = {node.y for node in self._layers}  # are results, even where they are state too
+        states = {name for name in self._pairs if not origins(outputs[name]) <= steps}
         if not self.by_calls:
             states = {name for name, y in outputs.items() if origins(y) <= finals}
         if len(states) == len(outputs):  # then they are the results too, as of a bare cell
-            states = set(self._variables)
+            states = set()
         return [
             Output(
                 name,
                 time_axis=self.sequences.time_axis(y),
-                state=name in states,
+                state=name in states or name in self._variables,
                 hidden=name in self._variables,
             )
             for name, y in outputs.items()

@@ -1,13 +1,14 @@
 """Which of a model's outputs is the next value of which input, by dataflow and shape."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from enum import IntEnum
 
 from tidegate.graph.axes import Trace
 from tidegate.graph.flow import Flow
 from tidegate.graph.node import CUTS, Node, Tensor, origins, upstream, values_of
-from tidegate.graph.operators import WINDOWED
+from tidegate.graph.operators import WINDOWED, cut_of
 from tidegate.graph.recurrent import layers_of
 from tidegate.graph.sequences import Sequences
 from tidegate.graph.sizes import Open
@@ -87,7 +88,7 @@ class Pairing:
         if not agree(y, x) or self._gains_steps(y, x):
             return None
         held = upstream([y], _carried)
-        for node in self._layers:
+        for node in self._layers if not self._is_shared(x) else ():
             for part, initial in node.initial.items():
                 if x in upstream([initial], _gated) and not node.doubt:
                     if node.final[part] in held:
@@ -111,6 +112,16 @@ class Pairing:
         if x in upstream([tensor for node in through for tensor in node.data], values_of):
             return None
         return self._weak(name, x)
+
+    def _is_shared(self, x: Tensor) -> bool:
+        """Whether all of ``x`` starts two states at once, so that neither is its next value."""
+        starts = Counter(
+            node.when
+            for node in self._layers
+            for initial in node.initial.values()
+            if x in upstream([initial], _whole)
+        )
+        return max(starts.values(), default=0) > 1
 
     def _weak(self, name: str, x: Tensor) -> Clue:
         return Clue.NAMED if _are_named_alike(name, x) else Clue.POSSIBLE
@@ -199,6 +210,12 @@ def _carried(node: Node) -> list[Tensor]:
     if node.op_type in ("ScatterND", "ScatterElements"):
         return [node.x, node.operand(2)]
     return [node.x] if node.op_type == "Pad" else node.moved
+
+
+def _whole(node: Node) -> list[Tensor]:
+    cut = cut_of(node.y)
+    is_only = cut is not None and (node.x.dims or ())[cut.axis] == 1
+    return [node.x] if node.rearranges or is_only else []
 
 
 def _gated(node: Node) -> list[Tensor]:

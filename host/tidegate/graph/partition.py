@@ -17,7 +17,7 @@ from tidegate.graph.host_layers import HostLayers
 from tidegate.graph.interface import Interface
 from tidegate.graph.node import Node
 from tidegate.graph.opening import flow_of
-from tidegate.graph.recurrent import Recurrence, layers_of
+from tidegate.graph.recurrent import layers_of
 from tidegate.graph.schedule import Schedule
 from tidegate.graph.translation import Translation
 from tidegate.runtime.description import Graph
@@ -40,10 +40,9 @@ def partition(
         reasons = dict.fromkeys(_named(flow, on_host), "kept on the host, as asked")
         if not reasons and not layers_of(flow):
             raise UnsupportedError(f"nothing in this model would run on the device: {_lack(flow)}")
-        recurrences = [node for node in reasons if isinstance(node, Recurrence)]
-        interface = Interface(flow, translation, state or {}, recurrences)
+        interface = Interface(flow, translation, state or {})
         inputs, outputs = interface.inputs(), interface.outputs()
-        host = HostLayers(flow, interface, {node: reasons[node] for node in recurrences})
+        host = HostLayers(flow, interface, {n: reasons[n] for n in layers_of(flow) if n in reasons})
         inputs, outputs = inputs + host.inputs, outputs + host.outputs
         finals = {each.name for each in outputs if each.state} - {each.fed_by for each in inputs}
         while True:
@@ -56,6 +55,8 @@ def partition(
         outputs,
         schedule.steps(finals),
         unstreamable=interface.unstreamable,
+        doubt=interface.doubt,
+        whole_calls=interface.whole_calls,
         stateful=interface.stateful,
         sample_rate=translation.sample_rate,
     )

@@ -43,7 +43,7 @@ class Recurrence(Node):
         inputs = [x, h, c, mask, cont, lengths, *weights]
         super().__init__(DOMAIN, "Recurrent", inputs, outputs=outputs, name=layer.name)
         self.layer, self.bind, self.doubt = layer, bind, doubt
-        self.reverse, self.repeat, self.stateful = reverse, repeat, stateful
+        self.reverse, self.repeat, self.stateful = reverse, repeat and bool(mask), stateful
         self.steps: Size = 1
         self.streams: Size = 1
 
@@ -71,6 +71,11 @@ class Recurrence(Node):
     @property
     def lengths(self) -> Tensor | None:
         return self.input(5)
+
+    @property
+    def repeats_state(self) -> bool:
+        """Whether its output in a held step is its h, even before any step has run."""
+        return self.repeat and not self.initial and not self.stateful
 
     @property
     def weights(self) -> list[Tensor]:

@@ -6,10 +6,10 @@ from graphlib import TopologicalSorter
 
 from numpy.typing import NDArray
 
-from tidegate.compiler import host_layers
 from tidegate.graph.flow import Flow
 from tidegate.graph.fusion import Fusion
 from tidegate.graph.group import arranging, name_of
+from tidegate.graph.heads import imprecise
 from tidegate.graph.node import Node, Tensor
 from tidegate.graph.session import Session, graph_of
 from tidegate.runtime.description import DeviceStep, HostStep, Step
@@ -26,12 +26,12 @@ class Schedule:
         self._items = self._needed_items()
 
     def imprecise(self) -> dict[Node, str]:
-        """The dense layers that the compiler would rather leave to the host, and why."""
+        """The dense layers that had better be placed again on the host, and why."""
         return {
             node: reason
             for step in self._items
             if isinstance(step, DeviceStep) and len(step.recurrent) < len(step.network.layers)
-            for name, reason in host_layers(step.network).items()
+            for name, reason in imprecise(step.network, self._origins).items()
             if isinstance(node := self._origins[name], Node)
         }
 
@@ -50,7 +50,7 @@ class Schedule:
             levels[item] = max(after, default=0)
             batches[levels[item], kinds[item]].append(item)
 
-        ordered = [batches[key] for key in sorted(batches, key=lambda key: key[0])]
+        ordered = [batches[key] for key in sorted(batches, key=_forward_first)]
         shared = set(self._flow.outputs)
         for batch in ordered:
             written = {name for item in batch for name in _writes(item)}
@@ -108,7 +108,7 @@ class Schedule:
 
     def _name(self, layer: str) -> str:
         """The name to show. A dense layer may be in two networks, and so may an input."""
-        origin = self._fusion.origins[layer]
+        origin = self._fusion.assembly.origins[layer]
         name = origin.name if isinstance(origin, Node) else f"{origin.name} (input)"
         self._repeats[name] += 1
         name = name if self._repeats[name] == 1 else f"{name} ({self._repeats[name]})"
@@ -133,7 +133,7 @@ class Schedule:
         outputs = [tensor for tensor in written if tensor.name in shared]
         working = list(filter(_computes, nodes))
         counts = Counter(node.op_type for node in working or nodes)
-        first, reasons = (working or nodes)[0], self._fusion.reasons
+        first, reasons = (working or nodes)[0], self._fusion.assembly.reasons
         why = [f"{n.name}: " * (n is not first) + reasons[n] for n in nodes if n in reasons]
         return HostStep(
             first.name,
@@ -145,6 +145,11 @@ class Schedule:
             when=name_of(first.when),
             reason="; ".join(why) or None,
         )
+
+
+def _forward_first(key: tuple[int, object]) -> tuple[int, bool]:
+    """Formats list a layer's two directions in either order."""
+    return key[0], isinstance(key[1], DeviceStep) and key[1].reverse
 
 
 def _computes(node: Node) -> bool:

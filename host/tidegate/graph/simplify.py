@@ -33,6 +33,8 @@ def _same(node: Node, transposes: dict[tuple, Tensor]) -> Tensor | None:
     """A tensor that exists already, so that layers can tell that they share an input or a mask."""
     if node.op_type == "Concat" and len(node.inputs) == 1:
         return node.x
+    if node.op_type == "Reshape" and node.x.dims is not None and node.x.dims == node.y.dims:
+        return node.x  # and so its literal lengths do not bind
     if node.op_type != "Transpose":
         return None
     return transposes.setdefault((node.x, tuple(node.get("perm", ())), node.when), node.y)

@@ -25,7 +25,7 @@ class Translation:
     """Inputs that may be left out, and the value that then fills each."""
     variables: Mapping[str, tuple[str, NDArray]] = field(default_factory=dict)
     """Tensors that the framework keeps between calls. Each is an input of the graph, given here
-    with the output that holds its next value and with its first value. Users see neither."""
+    with the output that holds its next value and with its first value. Users give neither."""
     batch_axis: Literal[0, 1] | None = None
     """Given, the T and N that the inputs declare bind only if some node depends on them. Sequences
     have N on this axis and T on the other of their first two, and other inputs have N first."""

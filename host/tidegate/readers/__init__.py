@@ -5,10 +5,9 @@ import struct
 from collections.abc import Collection, Mapping
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 
 from tidegate.runtime.description import Graph
-from tidegate_hdl.errors import Error, ModelFileError, ToolError, UnsupportedError
+from tidegate_hdl.errors import Error, ModelFileError, UnsupportedError
 
 READERS = {
     ".onnx": "onnx",
@@ -74,14 +73,3 @@ def read(
     except _DAMAGE as error:
         detail = " ".join(str(error).split())[:400]
         raise ModelFileError(f"{path}: damaged, or not a valid model ({detail})") from error
-
-
-def require(module: str, extra: str, purpose: str) -> ModuleType:
-    """Import an optional dependency, or say how to install it."""
-    try:
-        return import_module(module)
-    except ModuleNotFoundError as error:
-        raise ToolError(
-            f"{purpose} needs {module}, which is not installed; "
-            f'in a clone of Tidegate, run: pip install ".[{extra}]"'
-        ) from error

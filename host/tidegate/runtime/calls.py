@@ -85,7 +85,8 @@ def _mark_restart(route: Route, position: Position, values: Values) -> None:
 
 def _feed(route: Route, position: Position, values: Values) -> None:
     for name, array in position.fed.items():
-        values.setdefault(name, array)
+        if RESTART not in values or not route.inputs[name].holds:  # as a device step restarts
+            values.setdefault(name, array)
     if route.defaults:
         values.update(defaults(route, route.defaults, values))
 

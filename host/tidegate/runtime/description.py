@@ -197,6 +197,8 @@ class Graph:
     steps: Sequence[Step]
     _: KW_ONLY
     unstreamable: str | None = None
+    doubt: str | None = None  # which inputs may be state, though nothing shows it
+    whole_calls: bool = False  # it streams, but a call that is cut in two gives other results
     stateful: bool = False  # its own framework keeps its state from one call to the next
     sample_rate: float | None = None  # of the audio that the model says it takes, in Hz
 

@@ -103,6 +103,39 @@ def test_which_heads_go_to_the_device(tmp_path, body, constants, placement):
 
 
 @pytest.mark.parametrize(
+    ("body", "placement", "reason"),
+    [
+        (
+            "p = MatMul(s, head)  q = Sigmoid(p)  r = Sub(one, q)  out = Log(r)",
+            ["LSTM 3→4, Dense 4→2", "host"],
+            "the Log after it needs more of its Sigmoid than fp16 holds",
+        ),
+        (
+            "a = Abs(x)  j = Concat<axis=2>(s, a)  out = MatMul(j, seven)",
+            ["host", "LSTM 3→4", "host"],
+            "it reads values that no recurrent layer does, in units that are not known",
+        ),
+    ],
+)
+def test_heads_that_stay_on_the_host_say_why(tmp_path, body, placement, reason):
+    graph = check(sequence_model(tmp_path, f"{LSTM} {body}", seven=(7, 2)), X)
+    assert sorted(plan(graph)) == sorted(placement)
+    assert graph.placement()[-1][1].reason == reason
+
+
+def test_layers_are_kept_on_the_host_by_name(tmp_path):
+    body = """e = MatMul(x, front)  y, h = LSTM<hidden_size=4>(e, W, R, B, n)
+        s = Squeeze(h, i0)  out = MatMul(s, head)"""
+    path = sequence_model(tmp_path, body, ", int32[N] n", front=(3, 3))
+    inputs = X | {"n": np.int32([3, 0])}
+    for name, layers in {"e": ["LSTM", "out"], "out": ["e", "LSTM"], "LSTM": []}.items():
+        graph = readers.read(path, on_host=[name])
+        assert [layer.name for s in graph.device_steps for layer in s.network.layers] == layers
+        assert any("as asked" in (step.reason or "") for step in graph.steps if step.name == name)
+        assert_same(Program(graph, ReferenceProgram).run(inputs), original(path, inputs))
+
+
+@pytest.mark.parametrize(
     "move",
     [
         "t = Transpose<perm=[1, 0, 2]>(s)",
@@ -137,6 +170,7 @@ def test_axes_of_equal_length_are_not_confused(tmp_path, move):
         ("out = Gather(s, zero)", False),
         ("out = Add(s, positions)", False),
         ("last = Gather(s, end)  out = Sub(s, last)", False),
+        ("last = Gather(s, end)  d = Shape(s)  out = Expand(last, d)", False),
         ("d = Shape(s)  t = Gather(d, zero)  f = Cast<to=1>(t)  out = Div(s, f)", False),
         ("d = Shape(s)  t = Gather(d, i1)  f = Cast<to=1>(t)  out = Div(s, f)", True),
         ("d = Shape(s)  e = Expand(one, d)  out = Concat<axis=2>(s, e)", True),
@@ -197,5 +231,6 @@ def test_other_float_types(tmp_path, name, dtype):
         return path
 
     expected = original(model("float", np.float32), X)["out"].astype(dtype)
-    results = Program(readers.read(model(name, dtype)), ReferenceProgram).run(X)
-    assert_same(results, {"out": expected}, 3e-3)
+    for on_host in ([], ["LSTM"]):
+        program = Program(readers.read(model(name, dtype), on_host=on_host), ReferenceProgram)
+        assert_same(program.run(X), {"out": expected}, 3e-3)

@@ -154,11 +154,26 @@ def test_state_is_found_by_dataflow(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", ["the state is the result", "only h is handed back"])
-def test_a_layer_on_the_host_has_its_state_fed_back(tmp_path, name):
+def test_a_layer_on_the_host_keeps_its_state(tmp_path, name):
     inputs, outputs, body, pairs, _ = MODELS[name]
     path = model(tmp_path, inputs, outputs, body)
     (layer,) = readers.read(path).device_steps[0].recurrent
-    assert plan(check_calls(path, pairs, on_host=[layer])) == ["host"]
+    graph = check_calls(path, pairs, on_host=[layer])
+    assert plan(graph) == ["host"]
+    stream, x, h = Program(graph, ReferenceProgram).stream(), noise(1, 1, 4), noise(1, 1, 4, seed=1)
+    stream.push({"x": x})
+    for given in (h, np.maximum(h, 0), 0 * h):
+        assert_same(stream.push({"x": x, "h": given}), original(path, {"x": x, "h": given}))
+
+
+@pytest.mark.parametrize("on_host", [[], ["GRU"]])
+def test_an_input_that_starts_two_layers_is_the_next_state_of_neither(tmp_path, on_host):
+    body = f"{GRU}  t, g = GRU<hidden_size=4>(y, R, W, , , h)"
+    path, x = model(tmp_path, f"float[T, 1, 4] x, {H}", "t, g", body), noise(4, 1, 4)
+    stream = Program(readers.read(path, on_host=on_host), ReferenceProgram).stream()
+    stream.push({"x": x[:2]})
+    expected = original(path, {"x": x, "h": np.zeros((1, 1, 4), np.float32)})
+    assert_same(stream.push({"x": x[2:]}), expected | {"t": expected["t"][2:]})
 
 
 AMBIGUOUS = (
@@ -258,3 +273,10 @@ def test_a_speech_enhancer_with_many_caches(tmp_path, dynamo):
     graph = check_calls(path, dict(zip("vwzut", "cbeda", strict=True)))
     assert sum(len(step.recurrent) for step in graph.device_steps) == 8
     assert "e" not in fed_back(graph)
+
+
+def test_a_step_that_is_both_result_and_state_is_returned_for_every_call(tmp_path):
+    graph = check_calls(
+        model(tmp_path, f"{X}, {H}", "y, z", f"{GRU}  z = ReduceMax(y)"), {"y": "h"}
+    )
+    assert not any(output.state for output in graph.outputs)

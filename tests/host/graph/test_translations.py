@@ -96,7 +96,12 @@ def test_outputs_repeated_over_masked_steps(on_host):
         expected[step] = np.where(MASK[step, :, None], expected[step], expected[step - 1])
     repeating = program(builder, {"y": y}, on_host)
     assert_close(repeating.run({"x": X, "mask": MASK})["y"], expected, tolerance=1e-5)
-    assert "mixes time steps" in repeating.graph.why_not_streamable()
+    if on_host:
+        stream = repeating.stream()
+        stream.push({"x": X[:2], "mask": MASK[:2]})
+        assert_close(stream.push({"x": X[2:], "mask": MASK[2:]})["y"], expected[2:], tolerance=1e-5)
+    else:
+        assert "mixes time steps" in repeating.graph.why_not_streamable()
 
 
 def test_a_head_on_the_last_step_of_a_masked_layer_streams():
@@ -127,14 +132,15 @@ def test_a_last_step_head_runs_where_its_size_suits(classes, places):
         assert "too wide for the device" in headed.graph.placement()[1][1].reason
 
 
+@PLACES
 @pytest.mark.parametrize("stays", [True, False], ids=["a layer's state", "a sum"])
-def test_variables_are_kept_from_call_to_call(stays):
+def test_variables_are_kept_from_call_to_call(stays, on_host):
     builder, layer, first = Builder(), LAYERS["gru"], noise(2, 4)
     x, kept = builder.input("x", [3, 2, 3]), builder.input("kept", [2, 4])
     y, h = recur(builder, layer, x, h=kept if stays else None)
     outputs = {"y": y if stays else builder.op("Add", y, kept)}
     outputs["next"] = h if stays else builder.op("Add", h, kept)
-    keeping = program(builder, outputs, variables={"kept": ("next", first)})
+    keeping = program(builder, outputs, on_host, variables={"kept": ("next", first)})
     assert keeping.graph.stateful
     stream = keeping.stream()
     stream.push({"x": X[:3]})
@@ -152,9 +158,10 @@ def test_variables_are_kept_from_call_to_call(stays):
         (lambda b, y: b.op("Softmax", y, axis=2), (None, None, 3)),
         (lambda b, y: b.op("Reshape", y, b.op("Shape", y)), (None, None, 3)),
         (lambda b, y: b.op("Softmax", y, axis=0), (6, None, 3)),
-        (lambda b, y: b.op("Reshape", y, [6, -1, 4]), (6, None, 3)),
+        (lambda b, y: b.op("Reshape", y, [6, -1, 4]), (None, None, 3)),
+        (lambda b, y: b.op("Reshape", y, [6, -1, 2, 2]), (6, None, 3)),
         (lambda b, y: b.op("Div", y, b.op("Cast", b.op("Shape", y, end=1), to=1)), (6, None, 3)),
-        (lambda b, y: b.op("Reshape", y, [-1, 1, 4]), (None, 1, 3)),
+        (lambda b, y: b.op("Reshape", y, [-1, 4]), (None, 1, 3)),
     ],
 )
 def test_declared_lengths_bind_only_where_a_node_depends_on_them(after, shape):

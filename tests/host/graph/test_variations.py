@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 import tidegate
-from support.onnx_models import assert_same, build, noise, original
+from support.onnx_models import assert_same, build, noise, original, save
 from support.onnx_texts import CELL, CONSTANTS, GRU_GATES, LSTM_CELL
 from tidegate import readers
 from tidegate.reference import ReferenceProgram
@@ -90,3 +90,64 @@ def test_never_silently_wrong(tmp_path, name, count):
             chunks = [stream.push({"x": x})["out"] for x in np.split(inputs["x"], [1])]
             assert_same({"out": np.concatenate(chunks, axis)}, {"out": expected["out"]}, 1e-4)
     assert compared > count // 20
+
+
+def random_step(rng, x, other, y):
+    axis, gru = rng.randrange(3), f"g{y} = GRU<hidden_size=4"
+    squeeze = f"{y} = Squeeze(g{y}, i1)"
+    single = [
+        *[f"Transpose<perm={rng.sample(range(3), 3)}>({x})"] * 3,
+        *(f"MatMul({a}, {b})" for a, b in ((x, "rn"), (x, "cube"), ("cube", x), (x, other))),
+        *(f"{op}<axis={axis}>({x}{more})" for op, more in (("Softmax", ""), ("Gather", ", last"))),
+        f"Concat<axis={axis}>({x}, {other})",
+        f"Add({x}, {other})",
+        f"CumSum({x}, axis{axis})",
+        f"Tile({x}, twice{axis})",
+        f"ReduceMean<axes=[{axis}]>({x})",
+        f"InstanceNormalization({x}, bn, bn)",
+        f"Conv({x}, point)",
+        f"Slice({x}, i0, i1, i{axis})",
+    ]
+    return rng.choice(
+        [
+            *(f"{y} = {each}" for each in single),
+            *[f"{gru}>({x}, G, G)  {squeeze}"] * 6,
+            f'{gru}, direction="reverse">({x}, G, G)  {squeeze}',
+            f'{gru}>({x}, G, G, "", "", {other})  {squeeze}',
+            f"g{y}, {y} = GRU<hidden_size=4>({x}, G, G)",
+            f"g{y} = Shape({other})  {y} = Expand({x}, g{y})",
+        ]
+    )
+
+
+@pytest.mark.parametrize("count", [300, pytest.param(5000, marks=pytest.mark.slow)])
+def test_whatever_streams_gives_the_results_of_one_call(tmp_path, count):
+    rng, x, streamed = random.Random(count), noise(4, 4, 4), 0
+    constants = CONSTANTS | {"G": (1, 12, 4), "cube": (4, 4, 4), "point": (4, 4, 1), "last": [-1]}
+    for axis in range(3):
+        constants |= {f"axis{axis}": axis, f"twice{axis}": 1 + np.eye(3, dtype=np.int64)[axis]}
+    for _ in range(count):
+        names = ["x", *"abcd"[: rng.randint(1, 4)], "out"]
+        steps = (
+            random_step(rng, names[i], rng.choice(names[: i + 1]), y)
+            for i, y in enumerate(names[1:])
+        )
+        path = save(tmp_path, f"(float[T, 4, 4] x) => (out) {{ {' '.join(steps)} }}", **constants)
+        try:
+            expected, graph = original(path, {"x": x}), readers.read(path)
+        except Exception:  # not a valid model, or one with no layer
+            continue
+        program = Program(graph, ReferenceProgram)
+        assert_same(program.run({"x": x}), expected, 1e-3)
+        if graph.why_not_streamable() or graph.inputs[0].time_axis != 0:
+            continue
+        stream, axis = program.stream(), graph.outputs[0].time_axis
+        try:
+            chunks = [stream.push({"x": chunk})["out"] for chunk in np.split(x, [1])]
+        except tidegate.InputError:  # some node takes only four steps
+            continue
+        assert_same(
+            {"out": chunks[-1] if axis is None else np.concatenate(chunks, axis)}, expected, 1e-3
+        )
+        streamed += 1
+    assert streamed > count // 20

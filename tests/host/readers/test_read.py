@@ -1,6 +1,6 @@
 import pytest
 
-from tidegate import ModelFileError, ToolError, UnsupportedError, readers
+from tidegate import ModelFileError, UnsupportedError, readers
 
 
 @pytest.mark.parametrize(
@@ -24,8 +24,3 @@ def test_paths_that_are_not_files(tmp_path):
     (tmp_path / "model.onnx").mkdir()
     with pytest.raises(ModelFileError, match="not a file"):
         readers.read(tmp_path / "model.onnx")
-
-
-def test_a_missing_extra_is_named_with_its_command():
-    with pytest.raises(ToolError, match=r'needs absent_module.*pip install "\.\[keras\]"'):
-        readers.require("absent_module", "keras", "reading a .keras file")

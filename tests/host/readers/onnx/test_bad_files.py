@@ -149,3 +149,37 @@ def test_fuzz(tmp_path, count):
         for path in fuzz.write_mutants(original, tmp_path, count, seed, mutate)
     ]
     assert 0 < fuzz.read_all(paths) < len(paths)
+
+
+def test_an_old_opset_is_refused_and_the_next_is_read(tmp_path):
+    with pytest.raises(UnsupportedError, match="opset 6 is too old; export with 7 or later"):
+        readers.read(save(tmp_path, MODEL, 6, **WEIGHTS))
+    check(save(tmp_path, MODEL, 7, **WEIGHTS), {"x": noise(3, 2, 3)})
+
+
+@pytest.mark.parametrize("in_a_node", [False, True])
+def test_sparse_weights_are_refused_and_dense_ones_read(tmp_path, in_a_node):
+    model = build(MODEL, **WEIGHTS)
+    values = model.graph.initializer.pop(0)
+    dims, values.dims[:] = list(values.dims), [48]
+    indices = onnx.helper.make_tensor("indices", onnx.TensorProto.INT64, [48], range(48))
+    sparse = onnx.helper.make_sparse_tensor(values, indices, dims)
+    if in_a_node:
+        model.graph.node.insert(
+            0, onnx.helper.make_node("Constant", [], ["W"], sparse_value=sparse)
+        )
+    else:
+        model.graph.sparse_initializer.append(sparse)
+    onnx.save(model, tmp_path / "sparse.onnx")
+    with pytest.raises(UnsupportedError, match="store them as dense tensors"):
+        readers.read(tmp_path / "sparse.onnx")
+    check(save(tmp_path, MODEL, **WEIGHTS), {"x": noise(3, 2, 3)})
+
+
+def test_functions_that_multiply_are_counted_before_they_are_inlined(tmp_path):
+    header = '<domain: "my", opset_import: ["": 17, "my": 1]>'
+    text = f"(float[3] x) => (y) {{ y = my.f40(x) }} {header} f0 (a) => (b) {{ b = Abs(a) }}"
+    for n in range(40):
+        text += f" {header} f{n + 1} (a) => (c) {{ b = my.f{n}(a)  c = my.f{n}(b) }}"
+    with pytest.raises(UnsupportedError, match="more than 100,000 nodes"):
+        readers.read(save(tmp_path, text, '17, "my": 1'))
