@@ -23,7 +23,7 @@ class Place(NamedTuple):
 
 
 class Trace:
-    """Where the axis is in each tensor that has it, and the first node to mix its indices.
+    """Where the axis is in each tensor that has it, and the nodes that mix its indices.
 
     Whatever is not known to keep them apart counts as mixing them. A recurrence does not count,
     whether its steps run ``along`` the axis or ``across`` it.
@@ -34,13 +34,10 @@ class Trace:
         self.along: set[Recurrence] = set()
         self.across: set[Recurrence] = set()
         self.counts: set[Tensor] = set()  # tensors that depend on how many indices there are
-        self.mixer: Node | None = None
         self._opset = flow.opsets[""]
         self._symbols = {s for tensor, axis in starts.items() for s in symbols(_dims(tensor)[axis])}
         self._latest: set[Tensor] = set()  # tensors that depend on the last index alone
-        for node in flow:
-            if not self._visit(node):
-                self.mixer = self.mixer or node
+        self.mixers = [node for node in flow if not self._visit(node)]
 
     def axis_of(self, tensor: Tensor) -> int | None:
         place = self.places.get(tensor)

@@ -65,7 +65,9 @@ def _candidates(flow: Flow, batch_axis: int) -> tuple[Axes, Axes]:
 def _is_free(flow: Flow, axes: Axes, is_time: bool) -> bool:
     trace = Trace(flow, {flow.tensors[name]: axis for name, axis in axes})
     lengths = [(tensor.dims or ())[place.axis] for tensor, place in trace.places.items()]
-    layers = trace.along if is_time else trace.across
     is_open = all(isinstance(length, Open) for length in lengths)
     merged = any(y in trace.places and trace.axis_of(y) is None for y in flow.outputs.values())
-    return trace.mixer is None and is_open and not merged and layers == set(layers_of(flow))
+    layers = trace.along | trace.across if is_time else trace.across
+    # A layer that starts from another's last step takes any length, though it cannot stream.
+    excused = trace.along if is_time else set()
+    return is_open and not merged and layers == set(layers_of(flow)) and excused >= {*trace.mixers}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tidegate.graph.flow import Flow
 from tidegate.graph.fusion import Fusion
 from tidegate.graph.group import arranging, name_of
-from tidegate.graph.heads import imprecise
+from tidegate.graph.heads import imprecise, is_layer
 from tidegate.graph.node import Node, Tensor
 from tidegate.graph.session import Session, graph_of
 from tidegate.runtime.description import DeviceStep, HostStep, Step
@@ -135,8 +135,9 @@ class Schedule:
         counts = Counter(node.op_type for node in working or nodes)
         first, reasons = (working or nodes)[0], self._fusion.assembly.reasons
         why = [f"{n.name}: " * (n is not first) + reasons[n] for n in nodes if n in reasons]
+        suffix = "" if is_layer(first) else f"/{first.op_type}"  # a layer's name is for on_host
         return HostStep(
-            first.name,
+            first.name.removesuffix(suffix) or first.name,
             ", ".join(op if count == 1 else f"{count} × {op}" for op, count in counts.items()),
             [tensor.name for tensor in inputs],
             [tensor.name for tensor in outputs],

@@ -1,6 +1,6 @@
 """Which axes of a model's inputs are time and streams, and whether time may be cut into chunks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from tidegate.graph.axes import Trace
 from tidegate.graph.flow import Flow
@@ -21,15 +21,17 @@ class Sequences:
             for axis, size in enumerate(tensor.dims or ())
             if size != 1 or ones
         }
-        layers = _in_time(layers_of(flow))
-        steps = [x for node in layers for x in (node.x, node.mask, node.cont) if x]
+        for layers, is_certain in _maybe_in_time(layers_of(flow)):
+            steps = [x for node in layers for x in (node.x, node.mask, node.cont) if x]
+            self._steps = {(x, 0) for x in steps}
+            self.time = self._find(self._steps, {})
+            self.trace = Trace(flow, self.time)
+            if is_certain or not self.trace.mixers:
+                break
         streams = [x for node in layers for x in (*node.initial.values(), node.lengths) if x]
-        self._steps = {(x, 0) for x in steps}
-        self.time = self._find(self._steps, {})
         self.batch = self._find([(x, 1) for x in steps] + [(x, 0) for x in streams], self.time)
         if Trace(flow, self.batch).along:  # as are the bands of a spectrum, which are no streams
             self.batch = {}
-        self.trace = Trace(flow, self.time)
         self._made = Trace(flow, {node.y: 0 for node in layers if node.steps != 1})
 
     def time_axis(self, y: Tensor) -> int | None:
@@ -42,7 +44,7 @@ class Sequences:
 
     def why_whole(self) -> str | None:
         """Why chunks of a sequence would not give what the whole of it does."""
-        if isinstance(mixer := self.trace.mixer, Recurrence):
+        if isinstance(mixer := next(iter(self.trace.mixers), None), Recurrence):
             return f"the steps of {mixer} are not those of an input"
         if mixer:
             return f"{mixer} mixes time steps"
@@ -62,13 +64,12 @@ class Sequences:
         return found
 
 
-def _in_time(layers: list[Recurrence]) -> list[Recurrence]:
-    """Those whose steps are likeliest to be time, where others may run across frequency."""
-    given = [
-        node
-        for node in layers
-        if any(tensor.is_graph_input() for tensor in origins(*node.initial.values()))
-    ]
+def _maybe_in_time(layers: list[Recurrence]) -> Iterator[tuple[list[Recurrence], bool]]:
+    """Sets of layers whose steps may be time, where others run across frequency, say."""
+    starts = {node: origins(*node.initial.values()) for node in layers}
+    if given := [node for node in layers if any(x.is_graph_input() for x in starts[node])]:
+        yield given, True
     both_ways = {node.x for node in layers if node.reverse}
-    forward = [node for node in layers if node.x not in both_ways]
-    return given or forward or layers
+    if both_ways and (forward := [node for node in layers if node.x not in both_ways]):
+        yield forward, False
+    yield layers, True

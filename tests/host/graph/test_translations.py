@@ -1,5 +1,7 @@
 """The custom node, and what else readers hand over, on the device and on the host."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -169,6 +171,15 @@ def test_declared_lengths_bind_only_where_a_node_depends_on_them(after, shape):
     y, _ = recur(builder, LAYERS["gru"], builder.input("x", [6, 1, 3]))
     opened = program(builder, {"y": after(builder, y)}, batch_axis=1)
     assert opened.graph.inputs[0].shape == shape
+
+
+def test_a_decoder_takes_any_length_too():
+    builder, layer = Builder(), LAYERS["gru"]
+    _, h = recur(builder, layer, builder.input("source", [6, 1, 3]))
+    y, _ = recur(builder, replace(layer, name="decoder"), builder.input("target", [4, 1, 3]), h=h)
+    graph = program(builder, {"y": y}, batch_axis=1).graph
+    assert [spec.shape for spec in graph.inputs] == [(None, None, 3)] * 2
+    assert "initial state is computed from the input 'source'" in graph.why_not_streamable()
 
 
 def test_an_unknown_layer_is_refused_with_the_names():
