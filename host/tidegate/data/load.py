@@ -34,8 +34,11 @@ def load_job(model: Path, path: Path, reading: Reading) -> Job:
             raise InputError("--lines and --decimal are for CSV and other tables")
         read = _numpy if suffix in _ARRAYS else _table if suffix in _TABLES else _audio
         job.fill(read(job, path, reading, settings), reading.first_axis)
+        if job.stacked and graph.doubt:
+            raise InputError("it holds many calls")
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        doubt = f"; but {graph.doubt}" if graph.doubt else ""
+        raise InputError(f"{path}: {error}{doubt}") from error
     return job
 
 

@@ -42,6 +42,7 @@ class Pairing:
         self._flow, self._sequences = flow, sequences
         self._layers = layers_of(flow)
         self._sources = {name: upstream([y], values_of) for name, y in flow.outputs.items()}
+        self._starts = origins(*(x for node in self._layers for x in node.initial.values()))
         self.pairs = _checked(flow, given)
         clues = {
             (name, x): clue
@@ -64,7 +65,7 @@ class Pairing:
             (name, x): clue
             for (name, x), clue in clues.items()
             if name in outputs and x in inputs and len(inputs) > 1
-            if clue > Clue.NAMED or len(outputs) > 1
+            if clue > Clue.NAMED or len(outputs) > 1 or x in self._starts
         }
 
     def _next(self, clues: dict[Pair, Clue]) -> Pair | None:

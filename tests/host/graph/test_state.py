@@ -8,6 +8,7 @@ from torch import nn
 from support.onnx_models import assert_same, noise, original, plan, save
 from support.torch_exports import export
 from tidegate import InputError, Program, UnsupportedError, readers
+from tidegate.cli import main
 from tidegate.reference import ReferenceProgram
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the exporters have a great deal to say
@@ -191,10 +192,20 @@ def test_ambiguous_state_is_named_and_the_advice_works(tmp_path):
     assert not fed_back(check_calls(path, {"h2": "h"}, state={"b": ""}))
 
 
+@pytest.mark.parametrize("given", [{}, {"a": noise(1, 1, 4)}], ids=["left out", "given once"])
+def test_the_command_says_so_too(tmp_path, capsys, given):
+    np.savez(tmp_path / "in.npz", f=noise(CALLS, 1, 1, 4), **given)
+    files = model(tmp_path, *AMBIGUOUS), tmp_path / "in.npz", "-o", tmp_path / "out.npz"
+    for advice, status in (([], 1), (["--state", "b=a"], 0)):
+        with pytest.raises(SystemExit) as exit:
+            main(["run", *map(str, files), *advice])
+        assert exit.value.code == status
+        assert ("'b' feeds 'a'" in capsys.readouterr().err) == bool(status)
+
+
 def test_state_that_the_host_changes_is_not_guessed(tmp_path):
     path = model(tmp_path, f"{X}, {H}", "z", f"{GRU}  z = MatMul(h2, m)")
-    with pytest.raises(InputError, match="input 'h' is missing"):
-        Program(readers.read(path), ReferenceProgram).stream().push({"x": noise(1, 1, 4)})
+    assert "whether 'z' feeds 'h'" in readers.read(path).why_not_streamable()
     assert fed_back(check_calls(path, {"z": "h"}, state={"z": "h"})) == ["h"]
 
 
