@@ -61,12 +61,7 @@ def by_step(array: NDArray, output: Output, job: Job) -> NDArray:
 
 def _time_axes(job: Job) -> dict[str, int]:
     graph = job.graph
-    # Where state is fed back or restarts, the length of a call may be part of its meaning.
-    if (
-        graph.why_not_streamable()
-        or any(spec.fed_by and not spec.holds for spec in graph.inputs)
-        or not all(step.carries for step in graph.device_steps if step.recurrent)
-    ):
+    if graph.why_not_streamable() or graph.whole_calls:
         return {}
     axes = {}
     for spec in graph.inputs:

@@ -11,6 +11,7 @@ from tidegate import GRU, LSTM, RNN, Dense, Network
 from tidegate.check import compare as comparing
 from tidegate.check.compare import compare
 from tidegate.check.page import page
+from tidegate.check.pieces import Pieces
 from tidegate.check.tables import summary, tables
 from tidegate.check.verdict import judge
 from tidegate.compiler.scaling import Coding
@@ -144,3 +145,9 @@ def test_a_cell_that_grows_without_bound_is_reported(model_tiny):
 def test_silence_is_exact_and_still_makes_a_page(steps):
     report = compare(job_of(copier(), np.zeros(steps)), ReferenceProgram)
     assert "the lowest is exact" in page(report, judge(report, 30), "title", [])
+
+
+def test_a_call_is_not_cut_if_that_would_change_its_results():
+    job = job_of(copier(), [2, 3, 4])
+    assert Pieces(job).length == 3
+    assert Pieces(replace(job, graph=replace(job.graph, whole_calls=True))).length == 1
