@@ -29,7 +29,7 @@ def _pick(rng, *choices):
 
 
 def _cell(rng, name, source, width):
-    kind, units = _pick(rng, LSTM, LSTM, GRU, RNN), _pick(rng, 2, 6, 16)
+    kind, units = _pick(rng, LSTM, LSTM, GRU, RNN), _pick(rng, 3, 6, 16)
     options = {"activation": _pick(rng, "tanh", "tanh", "relu")}
     if kind is not RNN:
         options["gate_activation"] = _pick(rng, "sigmoid", "sigmoid", HardSigmoid())

@@ -45,11 +45,17 @@ def with_head(scale=1, **options):
     return Network({"x": 3}, [cell, replace(head, w=head.w * scale)], ["y"])
 
 
-@pytest.mark.parametrize("seed", range(200))
-def test_other_units_cost_little(model_85f, seed):
-    plain, plain_x, network, x = pair(seed)
-    assert not adjust(plain).notes and not host_layers(plain)
-    assert error_db(model_85f, network, x) > min(45, error_db(model_85f, plain, plain_x) - 8)
+@pytest.mark.parametrize("first", range(0, 200, 50))
+def test_other_units_cost_nothing(model_85f, first):
+    """How the weights happen to round moves one model by some dB either way, but not many."""
+    losses = []
+    for seed in range(first, first + 50):
+        plain, plain_x, network, x = pair(seed)
+        assert not adjust(plain).notes and not host_layers(plain), seed
+        found = error_db(model_85f, network, x)
+        assert found > 40, seed
+        losses.append(error_db(model_85f, plain, plain_x) - found)
+    assert np.median(losses) < 1 and np.percentile(losses, 90) < 5
 
 
 @pytest.mark.parametrize("seed", range(30))

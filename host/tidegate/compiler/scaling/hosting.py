@@ -1,6 +1,6 @@
 """The dense layers that no centring can serve, because the constants leave their units in doubt."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from tidegate_hdl.errors import UnsupportedError
 
@@ -35,20 +35,23 @@ def host_layers(network: Network) -> dict[str, str]:
 
 def self_contained(network: Network) -> Network:
     """The network for a device that has no host to help it, or an error if it needs one."""
+    if reasons := host_layers(network):
+        raise _needs_a_host(f"{name!r} belongs on it: {why}" for name, why in reasons.items())
     adjusted = adjust(network)
-    needs = [f"{name!r} belongs on a host: {why}" for name, why in host_layers(network).items()]
     edges = adjusted.inputs.keys() | adjusted.outputs.keys()
     if edges and adjusted.essential:
-        needs += [f"for {name!r}, {note}" for name, note in adjusted.notes]
-    if needs:
-        raise UnsupportedError(
-            f"this network's values are in their own units, which takes a host's help "
-            f"({'; '.join(needs)}). Normalise its inputs and outputs, and convert them in firmware"
-        )
+        raise _needs_a_host(f"for {name!r}, {note}" for name, note in adjusted.notes)
     if not edges:
         return adjusted.network
     check_range(adjusted.original)
     return adjusted.original
+
+
+def _needs_a_host(reasons: Iterable[str]) -> UnsupportedError:
+    return UnsupportedError(
+        f"this network's values are in their own units, which takes a host ({'; '.join(reasons)}). "
+        "Normalise its inputs and outputs, and convert them in firmware"
+    )
 
 
 def _passes_on(layer: Layer, codings: Mapping[str, Coding]) -> bool:
