@@ -13,7 +13,7 @@ from tidegate.readers.limits import MAX_RANK, check_shape
 from tidegate_hdl.errors import ModelFileError
 
 OPSET = 21
-_LAYERS = ("MatMul", "Gemm")  # a plan knows a dense layer by the name of this node
+_LAYERS = ("MatMul", "Gemm", "Loop")  # a plan knows a layer by the name of this node
 
 Shape = tuple[int | None, ...]
 Operand = ir.Value | ArrayLike

@@ -5,6 +5,7 @@ fused operators but one, so those files are put together here. Run: python make_
 """
 
 import json
+import tempfile
 from pathlib import Path
 
 import flatbuffers
@@ -111,6 +112,11 @@ def windows(x, y, n):
     ]
 
 
+def spectra(x, y, n):
+    frames = tf.signal.stft(tf.reshape(x, [2, 48]), 12, 6, 16)
+    return [tf.abs(frames), tf.math.real(frames), tf.math.imag(tf.signal.rfft(y[..., 0], [4]))]
+
+
 def convert(function):
     def with_a_cell(x, y, n, h):
         return [*function(x, y, n), tf.tanh(x[0, 0, :1] @ noise(2, 3) + h @ noise(3, 3))]
@@ -125,10 +131,41 @@ def convert(function):
     save(function.__name__, content, [inputs])
 
 
+def one_cell_converted_in_several_ways():
+    w, r = noise(32, 32) * (random.random((32, 32)) < 0.1), noise(32, 32) / 4
+    inputs = {"x": noise(1, 32), "h": noise(1, 32)}
+    specs = [tf.TensorSpec([1, 32], name=name) for name in inputs]
+
+    def converted(signatures, head=tf.identity, **options):
+        module = tf.Module()
+        module.call = tf.function(lambda x, h: head(tf.tanh(x @ w + h @ r)), input_signature=specs)
+        with tempfile.TemporaryDirectory() as folder:
+            tf.saved_model.save(module, folder, dict.fromkeys(signatures, module.call))
+            converter = tf.lite.TFLiteConverter.from_saved_model(folder)
+            vars(converter).update(options)
+            return converter.convert()
+
+    save("cell", converted(["step"]), [inputs])
+    save("cell_served", converted(["serve", "serving_default"]), [inputs])
+    refused = {
+        "signatures": converted(["step", "other"]),
+        "sparse": converted(["step"], optimizations=[tf.lite.Optimize.EXPERIMENTAL_SPARSITY]),
+        "integer": converted(
+            ["step"],
+            optimizations=[tf.lite.Optimize.DEFAULT],
+            representative_dataset=lambda: [inputs],
+        ),
+        "custom": converted(["step"], tf.math.erfc, allow_custom_ops=True),
+    }
+    for name, content in refused.items():
+        (FOLDER / f"cell_{name}.tflite").write_bytes(content)
+
+
 def save(name, content, calls, **attrs):
     plain = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     interpreter = Interpreter(model_content=content, experimental_op_resolver_type=plain)
-    results = [interpreter.get_signature_runner()(**inputs) for inputs in calls]
+    runner = interpreter.get_signature_runner(max(interpreter.get_signature_list()))
+    results = [runner(**inputs) for inputs in calls]
     arrays = {
         f"{side}.{key}": np.stack([each[key] for each in values]) if len(calls) > 1 else value
         for side, values in (("in", calls), ("out", results))
@@ -223,5 +260,6 @@ def fused():
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     fused()
-    for each in (arithmetic, arranging, windows):
+    for each in (arithmetic, arranging, windows, spectra):
         convert(each)
+    one_cell_converted_in_several_ways()

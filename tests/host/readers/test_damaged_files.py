@@ -108,7 +108,8 @@ def amplifier_mutants(folder, count, rng):
 
 
 def tflite_mutants(folder, count, rng):
-    originals = sorted(SAMPLES.glob("*.tflite"))
+    folders = (SAMPLES, SAMPLES.with_name("tflite"), CASES / "files")
+    originals = sorted(path for folder in folders for path in folder.glob("*.tflite"))
     each, seed = count // len(originals), rng.randrange(1 << 30)
     return [path for one in originals for path in fuzz.write_mutants(one, folder, each, seed)]
 

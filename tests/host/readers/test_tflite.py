@@ -16,7 +16,14 @@ from tidegate_hdl.errors import InputError, UnsupportedError
 
 OPERATORS = Path(__file__).with_name("tflite")
 SAVED = sorted(p for folder in (golden.FILES, SAMPLES, OPERATORS) for p in folder.glob("*.tflite"))
-REFUSED = {"lstm_layer_norm": "layer normalisation inside the cell in UNIDIRECTIONAL_SEQUENCE_LSTM"}
+# Each piece of advice leads to cell.tflite, which is the same model converted plainly.
+REFUSED = {
+    "cell_integer": "is int8, .* convert the float model without a representative_dataset",
+    "cell_sparse": "is sparse; convert the model without EXPERIMENTAL_SPARSITY",
+    "cell_signatures": "signatures other, step, .* convert only the one to run",
+    "cell_custom": "the operator Erfc is not supported",
+    "lstm_layer_norm": "layer normalisation inside the cell in UNIDIRECTIONAL_SEQUENCE_LSTM",
+}
 QUANTISED = ("lite_quantised", "lstm_bytes")  # the interpreter rounds their activations too
 
 

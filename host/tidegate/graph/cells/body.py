@@ -41,6 +41,11 @@ def _carried(loop: Node) -> tuple[int, int]:
     return first, len(loop.inputs) - first - loop.get("num_scan_inputs", 0)
 
 
+def _grows(before: Tensor, after: Tensor) -> bool:
+    node = after.maker
+    return node is not None and node.op_type == "Concat" and before in node.operands
+
+
 class Carried(NamedTuple):
     first: Tensor
     next: Tensor
@@ -67,6 +72,8 @@ class Body:
         self._trips = Trips(loop, inputs[:first], outputs[0], self.carried)
         scanned = outer[-1].dims if self._scanned else None
         self.steps = scanned[0] if scanned else self._trips.count() if first else None
+        if any(_grows(before, ends.next) for before, ends in self.carried.items()):
+            self.steps = None  # the body was read as if every shape stayed as it starts
 
     def varies(self, tensor: Tensor) -> bool:
         return tensor in self._varying

@@ -106,7 +106,7 @@ def _clip(rows: Rows) -> tuple[float, float, Rows] | None:
 
 
 def any_activated(rows: Rows) -> tuple[Curve, Rows]:
-    """As :func:`activated`, but any function of one value will do. This is only to explain."""
+    """As :func:`activated`, but any function of one tensor will do. This is only to explain."""
     found = activated(rows)
     if found[0] == "linear" and sum_of(rows).rest:
         for argument, operators in _arguments(rows, _DEPTH).items():
@@ -119,7 +119,7 @@ def any_activated(rows: Rows) -> tuple[Curve, Rows]:
 def _arguments(rows: Rows, depth: int) -> dict[Rows, frozenset[str]]:
     """Each tensor that alone decides ``rows``, nearest first, and the operators on the way."""
     op = rows.tensor.maker.op_type if rows.tensor.maker else ""
-    parts = operands(rows, op) if depth and op in ELEMENTWISE else []
+    parts = operands(rows, op) if depth and (op in ELEMENTWISE or "Softmax" in op) else []
     ways = [_arguments(part, depth - 1) for part in dict.fromkeys(parts) if uniform(part) is None]
     shared = [each for each in next(iter(ways), ()) if all(each in way for way in ways)]
     further = {each: frozenset([op]).union(*(way[each] for way in ways)) for each in shared}

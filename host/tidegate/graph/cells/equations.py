@@ -111,8 +111,10 @@ class Equations:
 
     def _projected(self, h: Rows, opening: bool) -> Iterator[Cell]:
         clip, inner = bounded(h)
-        curve, projection = self.unit(inner)
-        if curve == "linear" and len(projection.products) == 1 and not projection.rest:
+        if not _may_be_one_product(inner):  # reading every tensor's sum would double the time
+            return
+        projection = sum_of(inner)
+        if len(projection.products) == 1 and not projection.rest:
             for cell in self._unprojected(next(iter(projection.products)), opening):
                 options = cell.options | {"projection_clip": clip}
                 yield replace(cell, new_h=h, projection=projection, options=options)
@@ -156,6 +158,13 @@ class Equations:
 
 def same(a: Rows | None, b: Rows | None) -> bool:
     return a == b or (is_zero(a) and is_zero(b))
+
+
+def _may_be_one_product(rows: Rows) -> bool:
+    if (node := rows.tensor.maker) is None:
+        return False
+    biased = node.op_type == "Add" and any(x.constant is not None for x in node.operands)
+    return biased or node.op_type in ("MatMul", "Gemm")
 
 
 def _accumulations(total: Rows, opening: bool) -> Iterator[tuple[Rows | None, Rows | None, Rows]]:

@@ -1,7 +1,7 @@
 """Taking away the reversals that exporters put round a layer, whose loop only runs forward."""
 
 from tidegate.graph.flow import Flow
-from tidegate.graph.node import Node, Tensor
+from tidegate.graph.node import Node, Tensor, origins
 from tidegate.graph.operators import end_of, flipped_axis
 from tidegate.graph.recurrent import Recurrence
 from tidegate.graph.shapes import TO_THE_END
@@ -19,8 +19,17 @@ def undo_reversals(flow: Flow) -> None:
 
 def _turn_round(flow: Flow, node: Recurrence) -> None:
     """A layer that runs forward over a reversed sequence runs backward over the sequence."""
-    if node.reverse or node.stateful or node.cont or node.lengths or node.weights:
+    if (
+        node.steps == 1
+        or node.reverse
+        or node.stateful
+        or node.cont
+        or node.lengths
+        or node.weights
+    ):
         return
+    if any(each.is_graph_input() for each in origins(*node.initial.values())):
+        return  # as it is, a stream can carry its state from call to call
     if flow.opsets[""] < 10:  # whose Slice cannot reverse
         return
     x, mask = _unflipped(flow, node.x, 0), node.mask and _unflipped(flow, node.mask, 0)

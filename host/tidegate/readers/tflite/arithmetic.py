@@ -37,6 +37,14 @@ _REDUCTIONS = {
 }
 
 
+def _product(call: Call, x: ir.Value) -> ir.Value:
+    bias, w = call[2] if call.has(2) else None, constant_of(call[1])
+    if rank_of(x) == 2:  # Gemm needs no transpose, so an unrolled layer's steps share one constant
+        return call.op("Gemm", x, call[1], bias, transB=1)
+    y = call.op("MatMul", x, call.op("Transpose", call[1]) if w is None else w.T)
+    return y if bias is None else call.op("Add", y, bias)
+
+
 def _fully_connected(call: Call) -> ir.Value:
     if call.option("WeightsFormat"):
         raise call.unsupported("a shuffled weights_format")
@@ -46,9 +54,7 @@ def _fully_connected(call: Call) -> ir.Value:
         x = source
     elif shape_of(x)[-1:] != (width,):
         x = reshaped(call, x, [-1, width])
-    w = constant_of(call[1])
-    y = call.op("MatMul", x, call.op("Transpose", call[1]) if w is None else w.T)
-    y = call.activated(call.op("Add", y, call[2]) if call.has(2) else y)
+    y = call.activated(_product(call, x))
     if x is call[0] and call.option("KeepNumDims"):
         return y
     leading = shape_of(call[0])[:-1] if call.option("KeepNumDims") else [None]
@@ -142,6 +148,7 @@ RULES: dict[str, Rule] = {
     "BATCH_MATMUL": _batch_matmul,
     "CAST": lambda c: c.op("Cast", c[0], to=c.dtype),
     "CUMSUM": _cumsum,
+    "DENSIFY": lambda c: c[0],  # whose input is refused, as sparse
     "DEQUANTIZE": lambda c: c[0],  # stored tensors are floats by now
     "FLOOR_DIV": _floor_div,
     "FLOOR_MOD": _floor_mod,

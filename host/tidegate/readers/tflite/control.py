@@ -19,20 +19,10 @@ def _give(call: Call, graph: ir.Graph, values: Sequence[ir.Value]) -> None:
     graph.outputs.extend(call.op("Identity", value) for value in values)
 
 
-def _like(results: Sequence[ir.Value], models: Sequence[ir.Value]) -> Sequence[ir.Value]:
-    for result, model in zip(results, models, strict=True):
-        result.type, result.shape = model.type, model.shape
-    return results
-
-
 def _while(call: Call) -> list[ir.Value]:
     """Whatever the body hands on unchanged is read from outside it, and so stays a constant."""
-    test, step, builder, values = (
-        _subgraph(call, "Cond"),
-        _subgraph(call, "Body"),
-        call.builder,
-        call.inputs,
-    )
+    test, step = _subgraph(call, "Cond"), _subgraph(call, "Body")
+    builder, values = call.builder, call.inputs
     pairs = zip(step.inputs, step.outputs, strict=True)
     carried = [index for index, (before, after) in enumerate(pairs) if before is not after]
 
@@ -41,7 +31,6 @@ def _while(call: Call) -> list[ir.Value]:
         return [by_index.get(index, value) for index, value in enumerate(values)]
 
     (enter,) = call.walk.run(test, values)
-    builder.layer = f"{call.name}/step"
     initial = [values[index] for index in carried]
     with builder.subgraph() as body:
         builder.input("trip", [], np.int64)
@@ -53,9 +42,18 @@ def _while(call: Call) -> list[ir.Value]:
         ]
         after = call.walk.run(step, replaced(before))
         _give(call, body, [*call.walk.run(test, after), *(after[index] for index in carried)])
-    builder.layer = call.name
     results = builder.ops("Loop", len(carried), None, enter, *initial, body=body)
-    return replaced(_like(results, body.outputs[1:]))
+    for result, after_one in zip(results, body.outputs[1:], strict=True):
+        result.type, result.shape = after_one.type, after_one.shape
+    if not any(each.kind in ("FULLY_CONNECTED", "BATCH_MATMUL") for each in step.operators):
+        results = [_pinned(call, result) for result in results]
+    return replaced(results)
+
+
+def _pinned(call: Call, x: ir.Value) -> ir.Value:
+    """ONNX infers no shapes through a loop that stays on the host, and later layers need them."""
+    sizes = [size for size in shape_of(x) if size]
+    return call.op("Reshape", x, sizes) if len(sizes) == len(shape_of(x)) else x
 
 
 def _sizes(declared: Sequence[int | None], initial: ir.Value) -> Sequence[int | None]:

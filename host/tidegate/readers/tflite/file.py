@@ -83,6 +83,8 @@ class Operator:
         self.kind = file.kinds[table.OpcodeIndex()]
         self.inputs = [graph.tensor(i) if i >= 0 else None for i in _vector(table.InputsAsNumpy())]
         self.outputs = list(map(graph.tensor, _vector(table.OutputsAsNumpy())))
+        if any(each and each.type.startswith("COMPLEX") for each in self.inputs):
+            self.kind = f"complex {self.kind}"
         self._table = table
 
     @cached_property

@@ -271,6 +271,13 @@ def cells(k):
     return k.chain(k.RNN([k.LSTMCell(3), k.GRUCell(4)], **SEQUENCES))
 
 
+@model
+def convlstm(k):
+    """Its first loop has no matrix product, and stays on the host."""
+    layers = [k.ConvLSTM1D(2, 2, **SEQUENCES), k.Reshape((5, -1)), k.GRU(3)]
+    return k.chain(*layers, x=k.input(5, 3, 1))
+
+
 def inputs_for(made, random):
     inputs = {}
     for tensor in made.inputs:

@@ -85,6 +85,15 @@ def test_a_loop_streams_in_chunks_of_any_length(name):
     golden.assert_close(np.concatenate(chunks, 1), expected, key, FLOAT_TOLERANCE)
 
 
+@pytest.mark.parametrize("name", ["stack-keras3.tflite", "stateful-keras3-batch.tflite"])
+def test_a_loop_takes_other_numbers_of_sequences(name):
+    case = case_of(name)
+    ((key, y),), x = case.outputs.items(), case.inputs["x"]
+    x, y = (x[0], y[0]) if "calls" in case.attrs else (x, y)
+    results = in_float(EXPORTS / name).run({"x": np.concatenate([x, x[::-1]])})
+    golden.assert_close(results[key], np.concatenate([y, y[::-1]]), key, FLOAT_TOLERANCE)
+
+
 def test_packed_state_is_carried_as_if_it_were_handed_back():
     name = "frame-keras2-unrolled.tflite"
     program, inputs = in_float(EXPORTS / name), case_of(name).inputs
@@ -135,6 +144,8 @@ def spoil(model, rng):
 def test_a_spoilt_export_is_refused_or_still_right(tmp_path, name, count):
     path, rng, compared = tmp_path / "model.onnx", random.Random(count), 0
     source, inputs = EXPORTS / name, case_of(name).inputs
+    if source.suffix == ".onnx":  # or a spoilt state of any batch size would broadcast against x
+        inputs = {key: np.concatenate([x, x[:, ::-1]]) for key, x in inputs.items()}
     proto = (
         onnx.load(source)
         if source.suffix == ".onnx"

@@ -45,6 +45,15 @@ def test_any_other_loop_over_weights_is_refused_with_its_cause(tmp_path, text, c
         readers.read(save(tmp_path, text, **CONSTANTS))
 
 
+def test_a_reversed_layer_with_state_in_and_out_still_streams(tmp_path):
+    text = """(float[3, N, 4] x, float[1, N, 4] h, float[1, N, 4] c) => (y, hn, cn) {
+        r = Slice(x, back, far, i0, back)  y, hn, cn = LSTM<hidden_size=4>(r, R, R, B, "", h, c)
+    }"""
+    inputs = {"x": noise(3, 2, 4), "h": noise(1, 2, 4), "c": noise(1, 2, 4, seed=1)}
+    graph = check(save(tmp_path, text, **CONSTANTS, back=[-1], far=[-9]), inputs)
+    assert graph.why_not_streamable() is None
+
+
 class Scripted(nn.Module):
     """Two cells between two dense layers, on sequences whose batch axis is first."""
 
