@@ -18,15 +18,8 @@ def undo_reversals(flow: Flow) -> None:
 
 
 def _turn_round(flow: Flow, node: Recurrence) -> None:
-    """A layer that runs forward over a reversed sequence runs backward over the sequence."""
-    if (
-        node.steps == 1
-        or node.reverse
-        or node.stateful
-        or node.cont
-        or node.lengths
-        or node.weights
-    ):
+    """A layer over a reversed sequence runs the other way over the sequence itself."""
+    if node.steps == 1 or node.stateful or node.cont or node.lengths or node.weights:
         return
     if any(each.is_graph_input() for each in origins(*node.initial.values())):
         return  # as it is, a stream can carry its state from call to call
@@ -37,7 +30,7 @@ def _turn_round(flow: Flow, node: Recurrence) -> None:
         return
     states = node.input(1), node.input(2)
     y, *finals = flow.add(
-        Recurrence(flow, node.layer, x, *states, mask, reverse=True, repeat=node.repeat)
+        Recurrence(flow, node.layer, x, *states, mask, reverse=not node.reverse, repeat=node.repeat)
     )
     y = flow.emit("Slice", y, *(flow.constant([n]) for n in (-1, -TO_THE_END, 0, -1)))
     for old, new in zip(node.outputs, [y, *finals], strict=True):

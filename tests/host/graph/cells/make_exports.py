@@ -340,6 +340,9 @@ def export(path):
     for weight in made.trainable_weights:
         bound = min(0.6, 2 / np.sqrt(weight.shape[0]))
         weight.assign(random.uniform(-bound, bound, weight.shape).astype(np.float32))
+    if path.suffix == ".keras":  # only to compare plans with
+        made.save(path)
+        return
     calls = [inputs_for(made, random) for _ in range(CALLS if "stateful" in name else 1)]
     convert = to_tflite if path.suffix == ".tflite" else to_onnx
     results, runtime = convert(made, set(options), path, calls)

@@ -62,8 +62,10 @@ BOTH_WAYS = [
     "Dense 6→2",
 ]
 PLANS = {
+    "stack-keras3.keras": STACK,
     "stack-keras3.tflite": STACK,
     "stack-keras3-open-time.onnx": STACK,
+    "both_ways-keras3.keras": BOTH_WAYS,
     "both_ways-keras2.tflite": BOTH_WAYS,
     "both_ways-keras3-open.onnx": BOTH_WAYS,
     "hard-keras3-unrolled.tflite": ["LSTM 4→5, GRU 5→3, GRU 3→4, Dense 4→1 sigmoid"],
@@ -73,7 +75,7 @@ PLANS = {
 
 
 @pytest.mark.parametrize("name", PLANS)
-def test_nothing_of_a_layer_is_left_on_the_host(name):
+def test_each_format_gets_the_same_plan_with_nothing_on_the_host(name):
     assert sorted(plan(readers.read(EXPORTS / name))) == sorted(PLANS[name])
 
 
@@ -121,7 +123,7 @@ def spoil(model, rng):
         node.op_type = rng.choice(family)
     elif operand is not None and operand.const_value is not None:
         array = operand.const_value.numpy().copy()
-        if array.size and array.dtype.kind in "if":
+        if array.size and array.dtype.kind in "if" and abs(array).max() < 2**30:
             array.flat[rng.randrange(array.size)] += rng.choice([-1, 1])
         changed = ir.Value(name=f"changed{rng.random()}", const_value=ir.tensor(array))
         model.graph.register_initializer(changed)
@@ -130,15 +132,15 @@ def spoil(model, rng):
         node.replace_input_with(position, rng.choice(earlier))
 
 
-@pytest.mark.parametrize("count", [12, pytest.param(500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [4, pytest.param(40, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     "name",
     [
         "masked-tf24-graph.onnx",
         "wake_word-tf24-lite.onnx",
         "wake_word-tf24.tflite",
-        "masked-keras2-batch-unrolled.tflite",
-        "masked-keras2-open-flex.tflite",
+        pytest.param("masked-keras2-batch-unrolled.tflite", marks=pytest.mark.slow),
+        pytest.param("masked-keras2-open-flex.tflite", marks=pytest.mark.slow),
     ],
 )
 def test_a_spoilt_export_is_refused_or_still_right(tmp_path, name, count):
@@ -151,7 +153,7 @@ def test_a_spoilt_export_is_refused_or_still_right(tmp_path, name, count):
         if source.suffix == ".onnx"
         else ir.to_proto(tflite.translate(source).model)
     )
-    for _ in range(count):
+    for _ in range(50 * count):
         spoil(model := ir.from_proto(proto), rng)
         ir.save(model, path)
         try:
@@ -163,5 +165,6 @@ def test_a_spoilt_export_is_refused_or_still_right(tmp_path, name, count):
         except Exception:  # the spoilt model is not a valid one
             continue
         assert_same(results, expected, 1e-4)
-        compared += 1
-    assert compared > count // 20
+        if (compared := compared + 1) == count:
+            break
+    assert compared == count

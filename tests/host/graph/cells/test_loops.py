@@ -54,6 +54,14 @@ def test_a_reversed_layer_with_state_in_and_out_still_streams(tmp_path):
     assert graph.why_not_streamable() is None
 
 
+def test_a_backward_layer_over_a_reversed_sequence_runs_forward(tmp_path):
+    text = """(float[T, N, 3] x) => (y, hn) {
+        r = Slice(x, back, far, i0, back)  y, hn = LSTM<hidden_size=4, direction="reverse">(r, W, R)
+    }"""
+    path = save(tmp_path, text, **CONSTANTS, back=[-1], far=[-(2**62)])
+    assert plan(check(path, {"x": noise(5, 2, 3)})) == ["LSTM 3→4"]
+
+
 class Scripted(nn.Module):
     """Two cells between two dense layers, on sequences whose batch axis is first."""
 
