@@ -10,9 +10,9 @@ _WITHOUT_EFFECT = ("N", "incompatible_shape_error", "_cloned", "_XlaCompile")
 
 def as_call(node: Json, constants: Json, tensors: list[Json]) -> tuple[str, list[Json], Json]:
     """The function's name, its arguments and its keywords."""
-    name, given = node["op"], iter(tensors)
-    count = len(tensors) + len(constants)
-    inputs = [constants[str(n)] if str(n) in constants else next(given) for n in range(count)]
+    name, inputs = node["op"], list(tensors)
+    for position in sorted(constants, key=int):
+        inputs.insert(int(position), constants[position])
     attributes = node.get("attr", {})
     keywords = {
         key: _attribute(value)
