@@ -28,6 +28,7 @@ def _state_dict(model, prefix=""):
 
 def simple_rnn(model, skip=1):
     settings = {"model": "SimpleRNN", "skip": skip, "unit_type": type(model.rec).__name__}
+    settings["bias_fl"] = model.lin.bias is not None
     return {"model_data": settings | _sizes(model), "state_dict": _state_dict(model)}
 
 

@@ -102,10 +102,18 @@ def test_as_windows_saves_it(saved, encoding):
     assert_plays(path, AUDIO, model.play(AUDIO))
 
 
+@pytest.mark.parametrize("layout", [simple_rnn, rtneural, nam])
+@pytest.mark.parametrize("spelling", [float, str])
+def test_whole_numbers_as_other_programs_write_them(saved, layout, spelling):
+    document = layout(Amplifier("LSTM", layers=2))
+    expected = in_float(saved(document)).run({"x": AUDIO})["y"]
+    assert_plays(saved(json.loads(json.dumps(document), parse_int=spelling)), AUDIO, expected)
+
+
 @pytest.mark.parametrize(
     ("layout", "place", "value", "error", "message"),
     [
-        (nam, ["architecture"], "WaveNet", UnsupportedError, "architecture WaveNet"),
+        (nam, ["architecture"], "WaveNet", UnsupportedError, "architecture 'WaveNet'"),
         (nam, ["config", "hidden_size"], 4, ModelFileError, "156 weights; its config needs 109"),
         (nam, ["weights", 7], float("nan"), ModelFileError, r"weights\[7\] is nan"),
         (simple_rnn, ["model_data", "model"], "GatedConvNet", UnsupportedError, "GatedConvNet"),
@@ -113,9 +121,10 @@ def test_as_windows_saves_it(saved, encoding):
         (simple_rnn, ["model_data", "unit_type"], "GRU", ModelFileError, r"expected \[3H, I\]"),
         (simple_rnn, ["model_data", "input_size"], 2, ModelFileError, "for 1 inputs, not 2"),
         (simple_rnn, ["state_dict", "clip.gain"], [1], UnsupportedError, "'clip.gain' is no part"),
+        (simple_rnn, ["state_dict", "lin.bias"], None, ModelFileError, "lin.bias is missing"),
         (rec_net, ["state_dict"], None, ModelFileError, "without its weights"),
-        (rtneural, ["layers", 1, "type"], "conv1d", UnsupportedError, "layer conv1d"),
-        (rtneural, ["layers", 1, "activation"], "swish", UnsupportedError, "activation swish"),
+        (rtneural, ["layers", 1, "type"], "conv1d", UnsupportedError, "layer 'conv1d'"),
+        (rtneural, ["layers", 1, "activation"], "swish", UnsupportedError, "activation 'swish'"),
     ],
 )
 def test_bad_captures_are_refused_by_name(saved, layout, place, value, error, message):

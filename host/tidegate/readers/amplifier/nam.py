@@ -14,16 +14,13 @@ from tidegate_hdl.errors import ModelFileError, UnsupportedError
 def write(builder: Builder, document: Json) -> ir.Value:
     if (architecture := document["architecture"]) not in ("LSTM", "CatLSTM"):  # Cat has knobs
         raise UnsupportedError(
-            f"the architecture {architecture} is not supported: of NAM's, only LSTM is recurrent"
+            f"the architecture {architecture!r} is not supported: of NAM's, only LSTM is recurrent"
         )
-    config = document["config"]
-    units, count, outputs = (
-        config["hidden_size"],
-        config["num_layers"],
-        config.get("out_channels", 1),
-    )
+    config = {"out_channels": 1} | document["config"]
+    keys = ("input_size", "hidden_size", "num_layers", "out_channels")
+    inputs, units, count, outputs = (int(config[key]) for key in keys)
     check_operations(count)
-    widths = [config["input_size"], *[units] * (count - 1)]
+    widths = [inputs, *[units] * (count - 1)]
     # A layer's matrix, bias, h and c; and after them all, the head's matrix and bias.
     sizes = [n for width in widths for n in (4 * units * (width + units), 4 * units, units, units)]
     sizes += [outputs * units, outputs]
@@ -34,7 +31,7 @@ def write(builder: Builder, document: Json) -> ir.Value:
         )
     *parts, head, head_bias = np.split(weights, np.cumsum(sizes[:-1]))
 
-    y = builder.input("x", ["T", "N", widths[0]])
+    y = builder.input("x", ["T", "N", inputs])
     for index, width in enumerate(widths):
         matrix, bias, h, c = parts[4 * index : 4 * index + 4]
         w, r = np.hsplit(matrix.reshape(4 * units, -1), [width])

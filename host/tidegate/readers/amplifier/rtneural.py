@@ -1,5 +1,6 @@
 """RTNeural's layout, which holds weights as Keras does, with what AIDA-X adds to it."""
 
+import numpy as np
 import onnx_ir as ir
 from numpy.typing import NDArray
 
@@ -14,24 +15,26 @@ _ACTIVATIONS = ("tanh", "relu", "sigmoid", "elu", "softmax")
 
 
 def write(builder: Builder, document: Json) -> ir.Value:
-    width = document["in_shape"][-1]
+    width = int(document["in_shape"][-1])
     x = builder.input("x", ["T", "N", width])
     if (gain := _gain(document, "in_gain")) != 1:
         builder.layer = "in_gain"
-        x = builder.op("Mul", x, [gain, *[1.0] * (width - 1)])  # the knobs stay as they are
+        gains = np.ones(width, np.float32)
+        gains[0] = gain  # the knobs stay as they are
+        x = builder.op("Mul", x, gains)
     y = x
     check_operations(len(document["layers"]))
     for layer in document["layers"]:
         y = _layer(builder, y, layer)
-    if skip := document.get("in_skip"):
+    if skip := int(document.get("in_skip") or 0):
         builder.layer = "in_skip"
-        y = builder.op("Add", y, idioms.index(builder, x, [..., slice(int(skip))]))
+        y = builder.op("Add", y, idioms.index(builder, x, [..., slice(skip)]))
     builder.layer, gain = "out_gain", _gain(document, "out_gain")
     return y if gain == 1 else builder.op("Mul", y, gain)
 
 
 def _gain(document: Json, key: str) -> float:
-    return float(10 ** ((document.get(key) or 0) / 20))
+    return 10 ** (float(document.get(key) or 0) / 20)
 
 
 def _layer(builder: Builder, x: ir.Value, layer: Json) -> ir.Value:
@@ -40,9 +43,9 @@ def _layer(builder: Builder, x: ir.Value, layer: Json) -> ir.Value:
 
     def take(**axes: str) -> list[NDArray]:
         if len(weights) != len(axes):
-            raise ModelFileError(f"a {kind} has {len(weights)} weights; expected {', '.join(axes)}")
+            raise ModelFileError(f"{kind!r} has {len(weights)} weights; expected {', '.join(axes)}")
         pairs = zip(weights, axes, strict=True)
-        return [shapes.take(each, f"a {kind}'s {name}", axes[name]) for each, name in pairs]
+        return [shapes.take(each, f"{kind}/{name}", axes[name]) for each, name in pairs]
 
     if kind == "lstm":
         w, r, bias = take(kernel="I 4H", recurrent_kernel="H 4H", bias="4H")
@@ -55,9 +58,9 @@ def _layer(builder: Builder, x: ir.Value, layer: Json) -> ir.Value:
         w, *biases = take(kernel="I O", bias="O") if len(weights) > 1 else take(kernel="I O")
         x = idioms.dense(builder, x, w.T, biases[0] if biases else None)
     elif weights or kind not in ("activation", "unknown"):  # RTNeural passes over the unknown
-        raise UnsupportedError(f"the layer {kind} is not supported; expected lstm, gru or dense")
+        raise UnsupportedError(f"the layer {kind!r} is not supported; expected lstm, gru or dense")
     if not (activation := layer.get("activation")):
         return x
     if activation not in _ACTIVATIONS:
-        raise UnsupportedError(f"the activation {activation} is not one of RTNeural's")
+        raise UnsupportedError(f"the activation {activation!r} is not one of RTNeural's")
     return builder.op(activation.capitalize(), x)

@@ -11,13 +11,16 @@ from tidegate.readers.onnx_builder import Builder
 from tidegate_hdl.errors import ModelFileError, UnsupportedError
 
 _GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
+_KEYS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 
 
 def write(builder: Builder, document: Json) -> ir.Value:
     """A SimpleRNN is one block, and a RecNet is a chain of them."""
     settings = document["model_data"]
     if (model := settings.get("model", "SimpleRNN")) not in ("SimpleRNN", "RecNet"):
-        raise UnsupportedError(f"the model {model} is not supported; expected SimpleRNN or RecNet")
+        raise UnsupportedError(
+            f"the model {model!r} is not supported; expected SimpleRNN or RecNet"
+        )
     if not document.get("state_dict"):
         raise ModelFileError("the file has no state_dict: it describes a model without its weights")
     weights = dict(document["state_dict"])
@@ -27,26 +30,26 @@ def write(builder: Builder, document: Json) -> ir.Value:
         listed = document["blocks"]
         blocks = {f"layers.block_{n + 1}.": listed[str(n)] for n in range(len(listed))}
     first, *_ = blocks.values()
-    y = x = builder.input("x", ["T", "N", first["input_size"]])
+    y = x = builder.input("x", ["T", "N", int(first["input_size"])])
     for prefix, block in blocks.items():
-        y = _skip(builder, _block(builder, y, block, weights, prefix), y, block.get("skip", 1))
+        y = _skip(builder, _block(builder, y, block, weights, prefix), y, int(block.get("skip", 1)))
     if weights:
         raise UnsupportedError(f"the weight {next(iter(weights))!r} is no part of a {model}")
-    return _skip(builder, y, x, settings.get("skip", 0)) if model == "RecNet" else y
+    return _skip(builder, y, x, int(settings.get("skip", 0))) if model == "RecNet" else y
 
 
 def _skip(builder: Builder, y: ir.Value, x: ir.Value, count: int) -> ir.Value:
     """``y`` plus the first ``count`` features of ``x``."""
     builder.layer = "skip"
-    return builder.op("Add", y, idioms.index(builder, x, [..., slice(int(count))])) if count else y
+    return builder.op("Add", y, idioms.index(builder, x, [..., slice(count)])) if count else y
 
 
 def _block(builder: Builder, x: ir.Value, block: Json, weights: Json, prefix: str) -> ir.Value:
     """Recurrent layers and a dense one, whose weights are taken out of ``weights``."""
     if (kind := block.get("unit_type") or block["block_type"]) not in _GATES:
-        raise UnsupportedError(f"the unit {kind} is not supported; expected LSTM, GRU or RNN")
-    shapes, rows, count = Shapes(), f"{_GATES[kind]}H", block.get("num_layers", 1)
-    shapes.fix("H", block["hidden_size"], "hidden_size")
+        raise UnsupportedError(f"the unit {kind!r} is not supported; expected LSTM, GRU or RNN")
+    shapes, rows, count = Shapes(), f"{_GATES[kind]}H", int(block.get("num_layers", 1))
+    shapes.fix("H", int(block["hidden_size"]), "hidden_size")
     check_operations(len(builder.graph) + count)
 
     def take(key: str, axes: str) -> NDArray:
@@ -54,13 +57,8 @@ def _block(builder: Builder, x: ir.Value, block: Json, weights: Json, prefix: st
 
     stem = prefix.removeprefix("layers.").replace(".", "/")
     for index in range(count):
-        axes = {
-            "weight_ih": " H" if index else " I",
-            "weight_hh": " H",
-            "bias_ih": "",
-            "bias_hh": "",
-        }
-        arrays = [take(f"rec.{key}_l{index}", rows + last) for key, last in axes.items()]
+        axes = (f"{rows} {'H' if index else 'I'}", f"{rows} H", rows, rows)
+        arrays = [take(f"rec.{key}_l{index}", each) for key, each in zip(_KEYS, axes, strict=True)]
         name = f"{stem}rec_l{index}" if count > 1 else f"{stem}rec"
         if kind == "GRU":
             w, r, bias, second = (restack(each, "rzn", "zrn") for each in arrays)
@@ -70,6 +68,5 @@ def _block(builder: Builder, x: ir.Value, block: Json, weights: Json, prefix: st
             layer = (LSTM if kind == "LSTM" else RNN)(name, [], w=w, r=r, bias=bias + second)
         x = idioms.recurrent(builder, layer, x)[0]
     builder.layer, w = f"{stem}lin", take("lin.weight", "O H")
-    return idioms.dense(
-        builder, x, w, take("lin.bias", "O") if f"{prefix}lin.bias" in weights else None
-    )
+    biased = block.get("bias_fl") or f"{prefix}lin.bias" in weights
+    return idioms.dense(builder, x, w, take("lin.bias", "O") if biased else None)
