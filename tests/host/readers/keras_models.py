@@ -232,6 +232,14 @@ def multi_head(k, L):
     return k.Model(x, [block, L.GlobalAveragePooling1D()(block), *scored])
 
 
+def stripped(k, L):
+    """The first attention takes the mask off ``e`` before the GRU can pass it to the second."""
+    x = k.Input((STEPS,), name="x", dtype="int32")
+    e = L.Embedding(11, 4, mask_zero=True)(x)
+    first, h = L.MultiHeadAttention(1, 2)(e, e), L.GRU(4, **WHOLE)(e)
+    return k.Model(x, [L.MultiHeadAttention(1, 2)(h, h), L.Dense(2)(L.Dense(2)(first))])
+
+
 def grouped(k, L):
     x = k.Input((STEPS, WIDTH), name="x")
     a, b = L.LSTM(4, **WHOLE)(x), L.Dense(4)(L.Masking()(x))

@@ -6,6 +6,7 @@ import onnx_ir as ir
 
 from tidegate.readers import idioms
 from tidegate.readers.keras.call import Call, Handler, Masked
+from tidegate.readers.keras.config import leaves
 from tidegate.readers.keras.layers.cells import layers_of
 from tidegate.readers.onnx_builder import rank_of
 from tidegate_hdl.errors import ModelFileError
@@ -62,7 +63,9 @@ def _operands(call: Call) -> tuple[Masked, list[ir.Value]]:
 
 
 def _results(call: Call, runs: list[_Run], outputs: list[ir.Value]) -> list[Masked]:
-    mask = call.mask if runs[0].whole and call.version < (3, 16) else None
+    # Early Keras 3 passes on the input's own mask, even if the layer was given another by name.
+    mask = next(leaves(call.arguments)).mask if (3,) <= call.version < (3, 11) else call.mask
+    mask = mask if runs[0].whole and call.version < (3, 16) else None
     return [*(Masked(y, mask) for y in outputs), *(Masked(s) for run in runs for s in run.states)]
 
 
