@@ -1,11 +1,18 @@
-"""Number formats: fp16 going into a product, fixed point everywhere after it."""
+"""Number formats: floating point going into a product, fixed point everywhere after it."""
 
 from amaranth.hdl import signed
 from amaranth.lib import data
 
 FLOAT16_MAX_BITS = 0x7BFF
 
-# A sum of products. Each product is exact, then floored to this LSB; sums wrap.
+WEIGHT_FRACTION = 24
+
+OPERAND_MAGNITUDE_BITS = 18
+OPERAND_FRACTION = 26
+OPERAND_SIZE_MASK = (1 << 20) - 1
+"""All of a ``Float21`` but its sign. Infinity and NaN become this, which is past every limit."""
+
+# A sum of products. Each product is exact, then rounded to this LSB, ties away from zero.
 SUM_BITS = 48
 SUM_FRACTION = 24
 
@@ -29,19 +36,24 @@ class Float16(data.Struct):
     sign: 1
 
 
-class Recoded(data.Struct):
-    """An fp16 value as ``significand * 16**exponent * 2**-24``.
+class Float21(data.Struct):
+    """An operand: ``magnitude * 256**exponent * 2**-OPERAND_FRACTION``.
 
-    It fills one RAM word, and leaves a processing element only whole nibbles to shift by.
+    It holds every fp16 exactly, fills a multiplier's port, and keeps 2^-18 below 1. The exponent is
+    the smallest that serves, so that magnitudes order as their bits do.
     """
 
-    significand: signed(15)
+    magnitude: OPERAND_MAGNITUDE_BITS
+    exponent: 2
+    sign: 1
+
+
+class Weight(data.Struct):
+    """An fp16 value as ``magnitude * 16**exponent * 2**-WEIGHT_FRACTION``.
+
+    It fills one RAM word, and leaves a lane only whole nibbles to shift by.
+    """
+
+    magnitude: 14
     exponent: 3
-
-
-class SplitSum(data.Struct):
-    """A sum whose low half's last carry has yet to be added to its high half."""
-
-    low: SUM_BITS // 2
-    carry: 1
-    high: SUM_BITS // 2
+    sign: 1

@@ -1,17 +1,21 @@
 """The program that a device runs, from top to bottom, for each step of each stream.
 
-An instruction walks one vector past the array, which adds its products to ``ROWS × columns``
-sums. It may then drain those sums through the cell, a column (one unit) a cycle::
+An instruction walks one vector past the array, ``lanes`` operands a beat, which adds its products
+to ``ROWS × columns`` sums. It may then drain those sums through the cell, a column (one unit) a
+cycle::
 
-    i, f, g, o = shape(floor_to_wide(sum + bias))        each lane has its own Shaper
+    i, f, g, o = shape(floor_to_wide(sum + bias))        each gate has its own Shaper
     kept       = f·state
     t          = clamp(kept + i·g)                       blend: clamp(o + i·g)
     y          = o·shape(t)                              blend: (1 − f)·shape(t) + kept
     state      = t                                       blend: y
 
 That is an LSTM, or with ``blend`` a GRU. A Shaper with equal bounds is a constant, so the same
-pipeline also gives a dense layer, one gate alone, or one vector times another. ``y`` is rounded
-to fp16, ties to even, and the cell's products to the wide format, ties upward.
+pipeline also gives a dense layer, one gate alone, or one vector times another. The cell's products
+are rounded to the wide format, ties upward. ``y`` is stored as a ``Float21``, ties away from zero,
+and emitted as fp16, ties to even.
+
+A drain may also park ``sum + bias`` in the bias memory, for a later drain to start from.
 
 Nothing is interlocked: the compiler sets ``cycles`` by the rules in ``timing``.
 """
@@ -25,6 +29,7 @@ class Step(enum.Enum, shape=2):
     """What one step of one stream does with its state."""
 
     RUN = 0
+    """Carry on from the stream's state."""
     RESET = 1
     """Run, reading ``Source.PREVIOUS`` as zero."""
     HOLD = 2
@@ -40,23 +45,35 @@ class Source(enum.Enum, shape=2):
     """
 
     ZERO = 0
+    """Nowhere: every value is zero."""
     INPUT = 1
+    """The frame."""
     CURRENT = 2
+    """What this step has stored."""
     PREVIOUS = 3
+    """What the stream's last step stored."""
 
 
 class Emit(enum.Enum, shape=3):
     """What a drain sends to the host, a halfword a unit. Sums and results never share a program."""
 
     NOTHING = 0
+    """The drain only stores, or parks."""
     RESULT = 1
+    """``y`` as fp16."""
+    OPERAND_LOW = 2
+    """Bits 0 to 15 of ``y`` as a ``Float21``, which a later program can take as an input."""
+    OPERAND_HIGH = 3
+    """The other five bits."""
     SUM_LOW = 4
-    """Bits 0 to 15 of the first lane's sum plus bias, from which a later pass can carry on.
+    """Bits 0 to 15 of the first gate's sum plus bias, from which a later pass can carry on.
 
     Such a drain flags no overflow, and never ``holds``.
     """
     SUM_MIDDLE = 5
+    """Bits 16 to 31."""
     SUM_HIGH = 6
+    """Bits 32 to 47."""
 
 
 class Drain(data.Struct):
@@ -64,47 +81,73 @@ class Drain(data.Struct):
 
     units: 7
     """Columns to drain; 0 for none."""
-    bias_address: 12
-    """Each row adds the bias at this address in its own memory."""
+    rows: 4
+    """One bit for each row whose sum counts. The others give their bias alone."""
+    bias_addresses: data.ArrayLayout(12, 4)
+    """Where each row finds its bias, in its own memory."""
+    parked: 4
+    """One bit for each row whose bias address is within the stream's own parking."""
+    park: 1
+    """Store every row's sum plus bias at ``park_address``."""
+    park_address: 12
+    """Within the stream's own parking."""
     rotation: 2
-    """Lane ``n`` of i, f, g, o takes row ``(n + rotation) % ROWS``."""
+    """Gate ``n`` of i, f, g, o takes row ``(n + rotation) % ROWS``."""
     mode: 4
+    """Which set of Shapers the cell uses."""
     blend: 1
+    """Use the GRU's form of the cell's equations."""
     state_source: Source
+    """Whether ``state`` is read, or zero."""
     state_address: 13
+    """Where ``state`` is read and written."""
     write_state: 1
+    """Store the new ``state``."""
     vector_address: 13
+    """Where ``y`` is stored."""
     write_vector: 1
     """Store ``y`` in the current bank."""
     emit: Emit
+    """What goes to the host."""
     holds: 1
-    """In a held step, the whole instruction reads zeros, changes nothing and emits zeros."""
+    """In a held step, the whole instruction reads zeros, stores nothing and emits zeros.
+
+    It still parks.
+    """
 
 
 class Instruction(data.Struct):
     """Vector and state addresses are relative to the stream's own part of each memory."""
 
     cycles: 16
-    """From the start of this instruction to the start of the next; more than ``length``."""
+    """From the start of this instruction to the start of the next: its beats or more, and two."""
     source: Source
+    """Where the operands are."""
     address: 13
+    """Of the first operand; a multiple of ``lanes``."""
     length: 14
-    """Operands to walk, at least one."""
-    limit: 15
-    """The largest operand magnitude that cannot overflow a sum, as fp16 bits."""
+    """Operands to walk, at least one. In the last beat, lanes past the end read zero."""
+    limit: 20
+    """The largest operand magnitude that cannot overflow a sum, as ``Float21`` bits."""
     rows: 4
     """One bit for each row that takes part."""
     weight_addresses: data.ArrayLayout(13, 4)
-    """Where each row finds the first operand's weights."""
+    """Where each row finds the first beat's weights, in every lane and column."""
     clear: 1
     """Zero all sums after the drain. The program's last instruction always does."""
     drain: Drain
+    """What follows the last beat."""
 
 
 class Function(enum.Enum, shape=2):
+    """What a Shaper applies after its clamp."""
+
     IDENTITY = 0
+    """``x``."""
     SIGMOID = 1
+    """``1 / (1 + exp(−x))``."""
     TANH = 2
+    """``tanh(x)``."""
 
 
 class Shaper(data.Struct):
@@ -116,17 +159,25 @@ class Shaper(data.Struct):
     """
 
     low: Wide
+    """The lower bound."""
     high: Wide
+    """The upper bound."""
     function: Function
+    """Applied to the bounded value."""
 
 
 class Position(enum.IntEnum, shape=3):
     """The Shapers that make up a mode."""
 
     I = 0  # noqa: E741
+    """An LSTM's input gate, or a GRU's reset gate."""
     F = 1
+    """An LSTM's forget gate, or a GRU's update gate."""
     G = 2
+    """An LSTM's candidate, or the recurrent part of a GRU's."""
     O = 3  # noqa: E741
+    """An LSTM's output gate, the input part of a GRU's candidate, or a dense layer."""
     STATE = 4
     """The bounds of ``t``; its function is not used."""
     OUTPUT = 5
+    """``shape(t)``."""

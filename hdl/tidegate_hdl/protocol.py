@@ -14,7 +14,7 @@ from amaranth.lib import data, enum
 from .config import MAX_STREAMS, Config
 
 MAGIC = int.from_bytes(b"Tide", "little")
-VERSION = 1
+VERSION = 2
 WORD_BYTES = 4
 
 
@@ -26,7 +26,7 @@ class Opcode(enum.Enum, shape=8):
     RUN = 3
     """``count`` frames follow, one for each stream in turn, from stream 0, step after step.
 
-    A frame is a ``Step`` in a halfword, then the fp16 inputs, padded to ``frame_words``. The
+    A frame is a ``Step`` in a halfword, then the inputs, padded to ``frame_words``. The
     reply is all that the program emits, padded with zeros to a whole word.
     """
 
@@ -45,11 +45,14 @@ class Region(enum.Enum, shape=8):
     MODES = 4
     """Write only: a ``Shaper`` an entry, at ``mode * 8 + position``."""
     WEIGHTS = 5
-    """Write only: an fp16 at ``(row * weight_words + address) * column_slots + column``."""
+    """Write only: lines of ``columns`` fp16 weights.
+
+    Here the offset counts lines, as ``(row * weight_slots + address) * lanes + lane``.
+    """
     BIASES = 6
     """Write only: a 48-bit sum an entry, at ``address * 4 + row``."""
     VECTORS = 7
-    """An fp16 an entry, at ``address * 2 + bank``."""
+    """A ``Float21`` an entry, at ``address * 2 + bank``; the bits above it read as zero."""
     STATE = 8
     """A 36-bit wide value an entry; the bits above it read as zero."""
 
@@ -57,42 +60,74 @@ class Region(enum.Enum, shape=8):
 ENTRY_HALVES = {
     Region.PROGRAM: 16,
     Region.MODES: 8,
-    Region.WEIGHTS: 1,
     Region.BIASES: 4,
-    Region.VECTORS: 1,
+    Region.VECTORS: 2,
     Region.STATE: 4,
 }
 MODE_ENTRIES = 8
 
 
 class Header(data.Struct):
+    """The start of every command."""
+
     opcode: Opcode
+    """What to do."""
     count: 24
+    """Words to write or read, or frames to run."""
     offset: 24
+    """Where in the region to start."""
     region: Region
+    """What to write or read."""
 
 
 class Settings(data.Struct):
+    """Which of the loaded programs a RUN follows, and where its streams live."""
+
+    first_instruction: 16
+    """Where the program starts."""
     last_instruction: 16
+    """Where it ends."""
     frame_words: 16
-    """At least one."""
-    last_stream: 16
+    """The size of a frame; at least one."""
+    narrow_inputs: 16
+    """How many of a frame's inputs are fp16. Each later one is a ``Float21`` in two halfwords."""
+    stream_base: 16
+    """Where stream 0's vectors, and state, start; a multiple of ``lanes``."""
     stream_stride: 16
-    """Entries from one stream's vectors, and state, to the next stream's."""
+    """From there to the next stream's; a multiple of ``lanes``."""
+    park_base: 16
+    """Where stream 0's parking starts, in each row's bias memory."""
+    park_stride: 16
+    """From there to the next stream's."""
+    last_stream: 16
+    """One less than the streams that take turns."""
+    resumes: 16
+    """1 if each frame carries on with its stream's latest step, so that no banks swap."""
+    banks: 32
+    """Replaces ``Status.banks``. A write that stops short of this word leaves them alone."""
 
 
 class Identity(data.Struct):
     """The protocol's version and the fields of ``Config``."""
 
     magic: 32
+    """The letters ``Tide``."""
     version: 16
+    """Of this protocol."""
     columns: 16
+    """Units computed at once."""
     weight_words: 16
+    """Weights beside each multiplier."""
     input_words: 16
+    """Inputs in a frame."""
     vector_words: 16
+    """Entries of state, and in each bank of vectors."""
     bias_words: 16
+    """Biases and parked sums for each row."""
     program_words: 16
-    reserved: 16
+    """Instructions."""
+    lanes: 16
+    """Products added to each sum in a cycle."""
 
 
 class Status(data.Struct):
@@ -112,10 +147,13 @@ class Status(data.Struct):
     clean_units: 32
     """Units drained before the first that overflowed, or in all."""
     operand_fault: 1
+    """An operand was past its instruction's limit."""
     overflow_fault: 1
+    """A value in the cell was past the wide format."""
     bad_command: 1
     """An unknown opcode has been skipped since reset."""
     reserved: 29
+    """Zero."""
 
 
 def identity(config: Config) -> dict[str, int]:

@@ -1,6 +1,6 @@
 """The gateware's arithmetic, bit for bit: one pure function for each block.
 
-fp16 values are ``float16`` arrays; sums and wide values are ``int64`` arrays of their bits.
+fp16 values are ``float16`` arrays. Operands, sums and wide values are ``int64`` arrays of bits.
 """
 
 from collections.abc import Sequence
@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 
 from tidegate_hdl import tables
 from tidegate_hdl.formats import (
+    OPERAND_FRACTION,
+    OPERAND_MAGNITUDE_BITS,
+    OPERAND_SIZE_MASK,
     SUM_BITS,
     SUM_FRACTION,
     WIDE_FRACTION,
@@ -23,6 +26,8 @@ from tidegate_hdl.isa import Function, Position
 Fixed = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 Halves = NDArray[np.float16]
+
+_OPERAND_SIGN = OPERAND_SIZE_MASK + 1
 
 
 class Shaping(NamedTuple):
@@ -46,10 +51,40 @@ def wrap(value: Fixed, bits: int = SUM_BITS) -> Fixed:
     return value << (64 - bits) >> (64 - bits)
 
 
-def dot(weights: Halves, operands: Halves) -> Fixed:
-    """Sum along the last axis the exact products, each floored to the sum's LSB."""
-    products = weights.astype(np.float64) * operands.astype(np.float64)
-    return wrap(np.floor(products * 2.0**SUM_FRACTION).astype(np.int64).sum(axis=-1))
+def operand_value(operands: Fixed) -> NDArray[np.float64]:
+    """What ``Float21`` bits are worth."""
+    exponent, magnitude = np.divmod(operands & OPERAND_SIZE_MASK, 1 << OPERAND_MAGNITUDE_BITS)
+    size = magnitude * 2.0 ** (8 * exponent - OPERAND_FRACTION)
+    return np.where(operands & _OPERAND_SIGN, -size, size)
+
+
+def _nearest_operand(size: Fixed, negative: Flags) -> Fixed:
+    """``Float21`` bits for a magnitude that counts ``2**-OPERAND_FRACTION``."""
+    bits = np.zeros_like(size)
+    for exponent in (3, 2, 1, 0):
+        magnitude = (size + (256**exponent >> 1)) >> 8 * exponent
+        fits = magnitude < 1 << OPERAND_MAGNITUDE_BITS
+        bits = np.where(fits, exponent << OPERAND_MAGNITUDE_BITS | magnitude, bits)
+    return bits | negative * _OPERAND_SIGN
+
+
+def widen(inputs: Halves) -> Fixed:
+    """fp16 values as operands, exactly. Infinities and NaNs become the largest magnitude."""
+    finite = np.isfinite(inputs)
+    size = np.abs(np.where(finite, inputs, 0), dtype=np.float64) * 2.0**OPERAND_FRACTION
+    return _nearest_operand(size.astype(np.int64), np.signbit(inputs)) | ~finite * OPERAND_SIZE_MASK
+
+
+def narrow(value: Fixed) -> Fixed:
+    """Round wide values to operands, ties away from zero."""
+    return _nearest_operand(np.abs(value) << OPERAND_FRACTION - WIDE_FRACTION, value < 0)
+
+
+def dot(weights: Halves, operands: Fixed) -> Fixed:
+    """Sum along the last axis the products, each rounded to the sum's LSB, ties away from zero."""
+    exact = weights.astype(np.float64) * operand_value(operands) * 2.0**SUM_FRACTION
+    whole = np.trunc(exact)
+    return wrap((whole + np.trunc(2 * (exact - whole))).astype(np.int64).sum(axis=-1))
 
 
 def saturate(value: Fixed) -> tuple[Fixed, Flags]:
@@ -99,12 +134,12 @@ def to_float16(value: Fixed) -> Halves:
 
 
 def cell(sums: Sequence[Fixed], state: Fixed, mode: Sequence[Shaping], blend: bool) -> CellResult:
-    """The pipeline that ``tidegate_hdl.isa`` describes, from the four lanes' biased sums."""
-    lanes = [
+    """The pipeline that ``tidegate_hdl.isa`` describes, from the four gates' biased sums."""
+    gates = [
         activation(*saturate(total >> (SUM_FRACTION - WIDE_FRACTION)), shaping)
         for total, shaping in zip(sums, mode, strict=False)
     ]
-    (i, f, g, o), overflows = zip(*lanes, strict=True)
+    (i, f, g, o), overflows = zip(*gates, strict=True)
 
     def checked(result: tuple[Fixed, Flags]) -> Fixed:
         nonlocal overflows
