@@ -1,7 +1,5 @@
 """The model's end of the protocol."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from tidegate_hdl import protocol
@@ -11,8 +9,6 @@ from tidegate_hdl.formats import WIDE_BITS
 from tidegate_hdl.protocol import WORD_BYTES, Opcode, Region
 
 from . import plain
-from .batched import Batched
-from .digest import Unusual, digest
 from .machine import Code, Halfwords, Machine, decode, encode
 
 _HEADER_BYTES = protocol.size_bytes(protocol.Header)
@@ -28,7 +24,6 @@ class ModelLink:
         self.config, self._may_batch = config, batched
         self._machine = Machine(config)
         self._code: Code | None = None
-        self._batched: Batched | None = None
 
     def reset(self) -> None:
         self._machine.status = dict.fromkeys(self._machine.status, 0)
@@ -68,7 +63,7 @@ class ModelLink:
         return replies
 
     def _write(self, region: Region, offset: int, payload: Halfwords) -> None:
-        self._machine.regions[region][offset : offset + len(payload)] = payload
+        self._machine.write(region, offset, payload)
         if region not in _DATA:
             self._code = None
 
@@ -85,9 +80,7 @@ class ModelLink:
         return contents[2 * offset : 2 * offset + size]
 
     def _prepare(self) -> Code:
-        self._batched, code = None, self._machine.code()
-        if self._may_batch and (digested := digest(code, self.config)):
-            self._batched = Batched(self._machine, digested)
+        code = self._machine.code()
         self._code = code
         return code
 
@@ -106,7 +99,4 @@ class ModelLink:
         return reply + bytes(-len(reply) % WORD_BYTES)
 
     def _run_piece(self, code: Code, frames: Halfwords) -> bytes:
-        if self._batched is not None:
-            with suppress(Unusual):
-                return self._batched.run(frames)
         return plain.run(self._machine, code, frames)

@@ -1,6 +1,6 @@
 """What a core remembers, and what those bits mean."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,14 +8,22 @@ from numpy.typing import NDArray
 
 from tidegate_hdl import protocol
 from tidegate_hdl.config import MAX_STREAMS, MODES, ROWS, Config
+from tidegate_hdl.formats import OPERAND_SIZE_MASK
 from tidegate_hdl.isa import Function, Instruction, Position, Shaper
 from tidegate_hdl.protocol import ENTRY_HALVES, MODE_ENTRIES, Region
 
-from ..arithmetic import Shaping
+from ..arithmetic import Fixed, Shaping, widen
 
 Halfwords = NDArray[np.uint16]
 Fields = dict[Any, Any]
 Mode = tuple[Shaping, ...]
+
+OPERAND_MASK = 2 * OPERAND_SIZE_MASK + 1
+
+
+@cache
+def _widened() -> Fixed:
+    return widen(np.arange(1 << 16, dtype=np.uint16).view(np.float16))
 
 
 @lru_cache(maxsize=4096)
@@ -32,7 +40,7 @@ class Code(NamedTuple):
     """The bits of everything that decides what a frame does, but for weights and biases."""
 
     settings: bytes
-    program: tuple[bytes, ...]
+    program: bytes
     modes: bytes
 
     def setting(self, name: str) -> int:
@@ -43,7 +51,17 @@ class Code(NamedTuple):
         return self.setting("last_stream") % MAX_STREAMS + 1
 
     def instructions(self) -> list[Fields]:
-        return [decode(Instruction, raw) for raw in self.program]
+        size = 2 * ENTRY_HALVES[Region.PROGRAM]
+        starts = range(0, len(self.program), size)
+        return [decode(Instruction, self.program[start : start + size]) for start in starts]
+
+    def inputs(self, frames: Halfwords) -> Fixed:
+        """The operands that frames bring, along the last axis."""
+        narrow = self.setting("narrow_inputs")
+        wide = frames[..., 1 + narrow :].astype(np.int64)
+        high = wide[..., 1::2]
+        wide = (wide[..., : 2 * high.shape[-1] : 2] | high << 16) & OPERAND_MASK
+        return np.concatenate([_widened().take(frames[..., 1 : 1 + narrow]), wide], axis=-1)
 
     def mode(self, index: int) -> Mode:
         size = 2 * ENTRY_HALVES[Region.MODES]
@@ -60,25 +78,35 @@ class Machine:
         entries = {
             Region.PROGRAM: config.program_words,
             Region.MODES: MODES * MODE_ENTRIES,
-            Region.WEIGHTS: ROWS * config.weight_words * config.column_slots,
             Region.BIASES: ROWS * config.bias_words,
             Region.VECTORS: 2 * config.vector_words,
             Region.STATE: config.vector_words,
         }
-        self.regions = {r: np.zeros(n * ENTRY_HALVES[r], np.uint16) for r, n in entries.items()}
-        self.regions[Region.SETTINGS] = np.zeros(
-            protocol.size_bytes(protocol.Settings) // 2, np.uint16
-        )
-        weights = self.regions[Region.WEIGHTS].reshape(ROWS, -1, config.column_slots)
-        self.weights = weights[:, :, : config.columns]
+        halves = {region: count * ENTRY_HALVES[region] for region, count in entries.items()}
+        halves[Region.SETTINGS] = protocol.size_bytes(protocol.Settings) // 2
+        halves[Region.WEIGHTS] = config.weight_slots * config.macs
+        self.regions = {region: np.zeros(count, np.uint16) for region, count in halves.items()}
+        lines = self.regions[Region.WEIGHTS].reshape(ROWS, -1, config.columns)
+        self.weights = lines[:, : config.weight_words * config.lanes]
+        """``[row, address * lanes + lane, column]``."""
         self.biases = self.regions[Region.BIASES].view(np.int64).reshape(-1, ROWS)
-        self.vectors = self.regions[Region.VECTORS].reshape(-1, 2)
+        self.vectors = self.regions[Region.VECTORS].view(np.uint32).reshape(-1, 2)
         self.states = self.regions[Region.STATE].view(np.int64)
         self.status = dict.fromkeys(protocol.unpack(protocol.Status, 0), 0)
 
+    def write(self, region: Region, offset: int, payload: Halfwords) -> None:
+        start = offset * self.config.columns if region == Region.WEIGHTS else offset
+        stop, halves = start + len(payload), self.regions[region]
+        halves[start:stop] = payload
+        if region == Region.VECTORS:
+            self.vectors[start // 4 : stop // 4 + 1] &= OPERAND_MASK
+        elif region == Region.SETTINGS and stop == len(halves):
+            self.status["banks"] = int(halves[-2])
+            halves[-2:] = 0  # they are no part of the code
+
     def code(self) -> Code:
         settings = self.regions[Region.SETTINGS].tobytes()
-        count = decode(protocol.Settings, settings)["last_instruction"] + 1
-        entries = self.regions[Region.PROGRAM].reshape(self.config.program_words, -1)[:count]
-        program = tuple(entry.tobytes() for entry in entries)
-        return Code(settings, program, self.regions[Region.MODES].tobytes())
+        fields = decode(protocol.Settings, settings)
+        entries = self.regions[Region.PROGRAM].reshape(self.config.program_words, -1)
+        program = entries[fields["first_instruction"] : fields["last_instruction"] + 1]
+        return Code(settings, program.tobytes(), self.regions[Region.MODES].tobytes())

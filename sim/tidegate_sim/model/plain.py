@@ -3,7 +3,7 @@
 import numpy as np
 
 from tidegate_hdl.config import MODES, ROWS
-from tidegate_hdl.formats import WIDE_BITS
+from tidegate_hdl.formats import OPERAND_SIZE_MASK, WIDE_BITS
 from tidegate_hdl.isa import Emit, Source, Step
 
 from .. import arithmetic
@@ -16,8 +16,7 @@ def run(machine: Machine, code: Code, frames: Halfwords) -> bytes:
     program, modes = code.instructions(), [code.mode(index) for index in range(MODES)]
     emitted: list[Halfwords] = []
     for number, halfwords in enumerate(frames):
-        stream = number % code.streams
-        frame = _Frame(machine, halfwords, stream, stream * code.setting("stream_stride"))
+        frame = _Frame(machine, code, halfwords, number % code.streams)
         for instruction in program:
             drain = instruction["drain"]
             held = frame.step == Step.HOLD and bool(drain["holds"])
@@ -32,42 +31,42 @@ def run(machine: Machine, code: Code, frames: Halfwords) -> bytes:
 class _Frame:
     """One step of one stream."""
 
-    def __init__(self, machine: Machine, halfwords: Halfwords, stream: int, base: int) -> None:
+    def __init__(self, machine: Machine, code: Code, halfwords: Halfwords, stream: int) -> None:
         self._machine, self._status = machine, machine.status
         self.step = Step(int(halfwords[0]))
         self.sums = np.zeros((ROWS, machine.config.columns), np.int64)
-        self._status["banks"] ^= (self.step != Step.HOLD) << stream
+        self._status["banks"] ^= (self.step != Step.HOLD and not code.setting("resumes")) << stream
         bank = self._status["banks"] >> stream & 1
-        self._states = machine.states[base:]
-        self._sources = {Source.INPUT: halfwords[1:], Source.CURRENT: machine.vectors[base:, bank]}
+        base = code.setting("stream_base") + stream * code.setting("stream_stride")
+        self._parking = code.setting("park_base") + stream * code.setting("park_stride")
+        self._states, self._current = machine.states[base:], machine.vectors[base:, bank]
+        self._sources = {Source.INPUT: code.inputs(halfwords), Source.CURRENT: self._current}
         if self.step != Step.RESET:
             self._sources[Source.PREVIOUS] = machine.vectors[base:, 1 - bank]
 
     def walk(self, instruction: Fields, held: bool) -> None:
         source, length = Source(instruction["source"]), instruction["length"]
         if source in self._sources and not held:
-            operands = self._sources[source][instruction["address"] :][:length]
-            if (operands & 0x7FFF).max() > instruction["limit"]:
+            operands = self._sources[source][instruction["address"] :][:length].astype(np.int64)
+            if (operands & OPERAND_SIZE_MASK).max() > instruction["limit"]:
                 self._status["operand_fault"] = 1
                 operands = np.zeros_like(operands)  # all that follows is meaningless
             for row, address in instruction["weight_addresses"].items():
                 if instruction["rows"] >> row & 1:
-                    weights = self._machine.weights[row, address:][:length].T
-                    self.sums[row] += arithmetic.dot(
-                        weights.view(np.float16), operands.view(np.float16)
-                    )
+                    lines = self._machine.weights[row, address * self._machine.config.lanes :]
+                    self.sums[row] += arithmetic.dot(lines[:length].T.view(np.float16), operands)
         self._status["clean_instructions"] += not self._status["operand_fault"]
 
     def drain(self, drain: Fields, mode: Mode, held: bool) -> list[Halfwords]:
-        units, emit = drain["units"], Emit(drain["emit"])
-        biases = self._machine.biases[drain["bias_address"] :][:units].T
-        lanes = np.roll(arithmetic.wrap(self.sums[:, :units] + biases), -drain["rotation"], axis=0)
+        units, emit, rows = drain["units"], Emit(drain["emit"]), self._biased(drain)
+        if drain["park"]:
+            self._machine.biases[self._parking + drain["park_address"] :][:units] = rows.T
+        gates = np.roll(rows, -drain["rotation"], axis=0)
         stored = self._states[drain["state_address"] :][:units]
         state = np.zeros(units, np.int64)
         if Source(drain["state_source"]) in self._sources:
             state = arithmetic.wrap(stored, WIDE_BITS)
-        result = arithmetic.cell(list(lanes), state, mode, drain["blend"])
-        y = arithmetic.to_float16(result.y * (not held)).view(np.uint16)
+        result = arithmetic.cell(list(gates), state, mode, drain["blend"])
 
         if not self._status["overflow_fault"]:
             faults = np.flatnonzero(result.overflow & (not held and not emits_sum(emit)))
@@ -77,15 +76,29 @@ class _Frame:
             stored[:] = result.state
             self._status["saturations"] += int(result.saturated.sum())
         if drain["write_vector"] and not held:
-            self._sources[Source.CURRENT][drain["vector_address"] :][:units] = y
+            self._current[drain["vector_address"] :][:units] = arithmetic.narrow(result.y)
         if emit == Emit.NOTHING:
             return []
-        return [sum_part(lanes[0], emit) if emits_sum(emit) else y]
+        return [halfwords_of(gates[0] if emits_sum(emit) else result.y * (not held), emit)]
+
+    def _biased(self, drain: Fields) -> Fixed:
+        """Each row's sums, if they count, plus its biases."""
+        units, rows = drain["units"], []
+        for row, address in drain["bias_addresses"].items():
+            start = address + self._parking * (drain["parked"] >> row & 1)
+            sums = self.sums[row, :units] * (drain["rows"] >> row & 1)
+            rows.append(sums + self._machine.biases[start : start + units, row])
+        return arithmetic.wrap(np.array(rows))
 
 
 def emits_sum(emit: Emit) -> bool:
     return emit.value >= Emit.SUM_LOW.value
 
 
-def sum_part(sums: Fixed, emit: Emit) -> Halfwords:
-    return (sums >> 16 * (emit.value - Emit.SUM_LOW.value)).astype(np.uint16)
+def halfwords_of(values: Fixed, emit: Emit) -> Halfwords:
+    """What is emitted for these results, or sums."""
+    if emit == Emit.RESULT:
+        return arithmetic.to_float16(values).view(np.uint16)
+    if emits_sum(emit):
+        return (values >> 16 * (emit.value - Emit.SUM_LOW.value)).astype(np.uint16)
+    return (arithmetic.narrow(values) >> 16 * (emit == Emit.OPERAND_HIGH)).astype(np.uint16)
