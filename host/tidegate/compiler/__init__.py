@@ -1,12 +1,12 @@
 """From a network to the programs that run it.
 
 ``validate`` checks a network, ``scaling`` centres and scales it, ``lower`` turns each layer into
-cell operations, ``plan`` places them, ``image`` lays operations out in a device's memories and
-``schedule`` times the result.
+cell operations and ``plan`` places them. ``passes`` cuts operations to the array's size,
+``parking`` looks for a quicker order, ``image`` makes a program of them and ``schedule`` times it.
+What does not fit runs as ``steps`` or ``tiles``, in whichever of the ``stages`` moves least.
 """
 
-from .estimate import Estimate, estimate
 from .scaling import adjust, host_layers
 from .validate import MAX_WIDTH
 
-__all__ = ["MAX_WIDTH", "Estimate", "adjust", "estimate", "host_layers"]
+__all__ = ["MAX_WIDTH", "adjust", "host_layers"]

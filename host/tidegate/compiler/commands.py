@@ -4,12 +4,14 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from tidegate_hdl import protocol
+from tidegate_hdl.config import ROWS, Config
 from tidegate_hdl.protocol import ENTRY_HALVES, WORD_BYTES, Opcode, Region
 
-header = lru_cache(maxsize=1024)(protocol.header)
+header = lru_cache(maxsize=4096)(protocol.header)
 
 IDENTITY_BYTES = protocol.size_bytes(protocol.Identity)
 STATUS_BYTES = protocol.size_bytes(protocol.Status)
@@ -17,30 +19,55 @@ _STATUS_FIELDS = [
     (name, field.offset, (1 << field.width) - 1) for name, field in protocol.Status.as_shape()
 ]
 _SETTINGS_BYTES = protocol.size_bytes(protocol.Settings)
+_STREAM_HALVES = ENTRY_HALVES[Region.STATE]  # as are the two banks of a vector's element
+STREAM_ENTRY_BYTES = 2 * _STREAM_HALVES
 
 
 def write(region: Region, payload: bytes, offset: int = 0) -> bytes:
-    """Write whole words, if there are any, from a halfword offset."""
+    """Write whole words, if there are any, from an offset in the region's own units."""
     if not payload:
         return b""
     return header(Opcode.WRITE, len(payload) // WORD_BYTES, region, offset) + payload
 
 
-def write_entries(region: Region, struct: Any, entries: Iterable[Mapping[str, Any]]) -> bytes:
-    """Fill a region from its start with the given fields of ``struct``."""
+def write_entries(
+    region: Region, struct: Any, entries: Iterable[Mapping[str, Any]], first: int = 0
+) -> bytes:
+    """Fill a region, from its entry ``first``, with the given fields of ``struct``."""
     size = _SETTINGS_BYTES if region == Region.SETTINGS else 2 * ENTRY_HALVES[region]
     packed = (protocol.pack(struct, entry).to_bytes(size, "little") for entry in entries)
-    return write(region, b"".join(packed))
+    return write(region, b"".join(packed), first * size // 2)
 
 
-def write_state(vectors: NDArray, states: NDArray) -> bytes:
-    """Fill both memories that streams use, from their starts."""
-    return write(Region.VECTORS, vectors.tobytes()) + write(Region.STATE, states.tobytes())
+@lru_cache(maxsize=4096)
+def write_settings(**fields: int) -> bytes:
+    return write_entries(Region.SETTINGS, protocol.Settings, [fields])
 
 
-def read(region: Region, size: int) -> bytes:
-    """Read this many bytes, if any, from the start of a region."""
-    return header(Opcode.READ, size // WORD_BYTES, region) if size else b""
+def write_biases(biases: NDArray[np.int64], address: int) -> bytes:
+    """Write ``[addresses, ROWS]`` sums."""
+    return write(Region.BIASES, biases.tobytes(), address * ROWS * ENTRY_HALVES[Region.BIASES])
+
+
+def write_weights(config: Config, row: int, address: int, lines: NDArray[np.uint16]) -> bytes:
+    """Write ``[lines, columns]`` weights, as fp16 bits."""
+    first = (row * config.weight_slots + address) * config.lanes
+    return write(Region.WEIGHTS, lines.tobytes(), first)
+
+
+def write_streams(region: Region, entries: NDArray[np.integer], address: int) -> bytes:
+    """Write vectors, in both banks, or state."""
+    return write(region, entries.tobytes(), address * _STREAM_HALVES)
+
+
+def read_streams(region: Region, address: int, count: int) -> bytes:
+    """Read what ``write_streams`` writes."""
+    return read(region, count * STREAM_ENTRY_BYTES, address * _STREAM_HALVES)
+
+
+def read(region: Region, size: int, offset: int = 0) -> bytes:
+    """Read this many bytes, if any, from a halfword offset."""
+    return header(Opcode.READ, size // WORD_BYTES, region, offset) if size else b""
 
 
 def run(frames: int) -> bytes:

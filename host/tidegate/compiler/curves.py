@@ -25,7 +25,7 @@ def _wide(value: float) -> int:
 
 
 def constant(value: float) -> Shaping:
-    """A lane that ignores its sum."""
+    """A gate that ignores its sum."""
     return Shaping(_wide(value), _wide(value))
 
 

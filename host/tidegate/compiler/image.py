@@ -1,274 +1,202 @@
-"""Lay operations out in a device's memories: one program, with its weights, biases and modes."""
+"""One program with its weights, biases and modes, which can be loaded anywhere in a device."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegate_hdl import protocol, timing
+from tidegate_hdl import timing
 from tidegate_hdl.config import MAX_STREAMS, MODES, ROWS, Config
-from tidegate_hdl.isa import Emit, Instruction, Shaper, Source
-from tidegate_hdl.protocol import MODE_ENTRIES, Region
+from tidegate_hdl.isa import Instruction, Shaper
+from tidegate_hdl.protocol import ENTRY_HALVES, MODE_ENTRIES, WORD_BYTES, Region
 
 from . import commands
-from .operations import Drain, Mode, Name, Operand, Operation, memory_of
-from .passes import Group, Pass, Walk, count_passes, in_order_of_readiness, make_passes
-from .schedule import schedule
+from .arrays import Halves
+from .assembly import Assembly, Fields
+from .operations import Mode, Operation
+from .passes import Pass
+from .ports import Output, Ports
+from .schedule import busy_cycles, schedule
+from .stream_map import StreamMap
+
+Index = slice | NDArray[np.intp]
+Starts = Mapping[tuple[Operation, int], NDArray[np.int64]]
+"""For gates of operations, the sums of all units, to start from in place of the biases."""
 
 
-class DoesNotFit(Exception):
-    """Names the resource that ran out."""
+def capacities(config: Config) -> dict[Region, int]:
+    """The words in each memory that programs and streams share."""
+    return {
+        Region.WEIGHTS: config.weight_words,
+        Region.BIASES: config.bias_words,
+        Region.PROGRAM: config.program_words,
+        Region.VECTORS: config.vector_words,
+    }
 
 
-class Span(NamedTuple):
-    address: int
-    width: int
+class Place(NamedTuple):
+    """Where an image starts in each memory, and the number that each of its modes has."""
 
-    @property
-    def range(self) -> slice:
-        return slice(self.address, self.address + self.width)
-
-
-def _allot(widths: Iterable[tuple[Any, int]]) -> tuple[dict[Any, Span], int]:
-    spans, total = {}, 0
-    for key, width in widths:
-        if key not in spans:
-            spans[key] = Span(total, width)
-            total += width
-    return spans, total
+    weights: int = 0
+    biases: int = 0
+    program: int = 0
+    modes: Sequence[int] = range(MODES)
 
 
-def _require(resource: str, needed: int, available: int) -> None:
-    if needed > available:
-        raise DoesNotFit(f"{needed} {resource} are needed, of {available}")
+def write_mode(mode: Mode, number: int) -> bytes:
+    shapers = [shaping._asdict() for shaping in mode]
+    return commands.write_entries(Region.MODES, Shaper, shapers, number * MODE_ENTRIES)
 
 
 class Image:
-    """A program that runs ``operations`` once for each frame and emits the ``wanted`` results.
+    """A program that runs ``passes`` once for each frame.
 
-    Operands that no operation makes arrive in the frame. So do all others if ``hosted``, for then
-    the host keeps the vectors.
+    Unless it ``recurs``, no frame of a RUN depends on another.
     """
 
     def __init__(
-        self,
-        operations: Sequence[Operation],
-        wanted: Collection[Name],
-        config: Config,
-        *,
-        hosted: bool = False,
+        self, passes: Sequence[Pass], stream_map: StreamMap, ports: Ports, *, recurs: bool = True
     ) -> None:
-        self.operations, self.config, self._wanted = operations, config, wanted
-        passes = sum(count_passes(operation, config.columns) for operation in operations)
-        _require("instructions", passes, config.program_words)
-        self._place_vectors(hosted)
-
-        self.instructions: list[dict[str, Any]] = []
-        self.layers: list[str] = []
-        """The layer that each instruction belongs to."""
-        self.reply_halves = 0
-        self._emitted: dict[Name, list[Span]] = {}
-        self._modes: dict[Mode, int] = {}
-        self._row_words = [0] * ROWS
-        self._walks: list[tuple[Walk, list[int]]] = []
-        self._bias_words = 0
-        self._passes: list[tuple[Pass, int]] = []
-        for each in make_passes(operations, config.columns):
-            self._add_pass(each)
-        _require("weight words", self.weight_words, config.weight_words)
-        _require("instructions", len(self.instructions), config.program_words)
-        _require("bias words", self._bias_words, config.bias_words)
-        _require("modes", len(self._modes), MODES)
+        self._assembly = assembly = Assembly(passes, stream_map, ports)
+        self.stream_map, self.config, self._recurs = stream_map, stream_map.config, recurs
+        self.instructions, self.operations = assembly.instructions, assembly.operations
+        self.frame, self.reply_halves = assembly.frame, assembly.reply_halves
+        self.modes = list(assembly.modes)
+        self._bias_words = max(assembly.row_biases)
+        parking = 0 if stream_map.parking else assembly.parking
+        self.needs = {
+            Region.WEIGHTS: max(assembly.row_weights),
+            # Rows that a drain ignores still read from the first of these.
+            Region.BIASES: max(self._bias_words + parking, assembly.parking),
+            Region.PROGRAM: len(self.instructions),
+        }
+        self.busy_cycles = busy_cycles(self.instructions, self.config)
+        """A lower bound on the period, which measures work."""
         self._schedules: dict[int, list[int]] = {}
-        self._programs: dict[int, bytes] = {}
-
-    def _place_vectors(self, hosted: bool) -> None:
-        operations, config = self.operations, self.config
-        made = [(d, n) for n, op in enumerate(operations) for d in op.drains if not hosted]
-        self._made_by = {drain.result: n for drain, n in made if drain.result}
-        operands = [term.operand for operation in operations for term in operation.terms]
-        self.memory = {} if hosted else memory_of(operations)
-        kept = {operand.name for operand in operands} | self.memory.keys()
-
-        self.inputs: dict[Operand, Span]
-        self.vectors: dict[Name, Span]
-        self.states: dict[Name, Span]
-        self.inputs, inputs = _allot((o, o.length) for o in operands if o.name not in self._made_by)
-        self.vectors, vectors = _allot(
-            (name, operations[n].units) for name, n in self._made_by.items() if name in kept
-        )
-        self.states, states = _allot((op.state, op.units) for op in operations if op.uses_state)
-        self.frame_words = inputs // 2 + 1
-        self.stride = max(vectors, states, 1)
-        _require("input words", inputs, config.input_words)
-        _require("vector words", self.stride, config.vector_words)
-        self.max_streams = min(MAX_STREAMS, config.vector_words // self.stride)
-
-    def _add_pass(self, each: Pass) -> None:
-        operation = each.operation
-        program = [
-            self._walk(w, operation) for w in in_order_of_readiness(each.walks(), self._made_by)
-        ]
-        for group in each.groups:
-            for drain in operation.drains:
-                if not program or program[-1]["drain"]:
-                    program.append({"source": Source.ZERO, "length": 1, "drain": {}})
-                program[-1]["drain"] = self._drain(drain, group, operation)
-        program[-1]["clear"] = True
-        for instruction in program:
-            instruction["drain"]["holds"] = operation.holds
-        self.instructions += program
-        self.layers += [operation.layer] * len(program)
-        self._passes.append((each, self._bias_words))
-        self._bias_words += each.groups[0].units
-
-    def _walk(self, walk: Walk, operation: Operation) -> dict[str, Any]:
-        operand = walk.operand
-        if operand.name in self.vectors:
-            source = Source.PREVIOUS if operand.previous else Source.CURRENT
-            address = self.vectors[operand.name].address + operand.start
-        else:
-            # A diagonal term's walk covers only part of what the frame holds.
-            whole = next(each for each in self.inputs if _contains(each, operand))
-            source, address = Source.INPUT, self.inputs[whole].address + operand.start - whole.start
-        addresses = [words * (row in walk.weights) for row, words in enumerate(self._row_words)]
-        self._walks.append((walk, addresses))
-        for row in walk.weights:
-            self._row_words[row] += operand.length
-        return {
-            "source": source,
-            "address": address,
-            "length": operand.length,
-            "limit": operation.limit,
-            "rows": sum(1 << row for row in walk.weights),
-            "weight_addresses": addresses,
-            "drain": {},
-        }
-
-    def _drain(self, drain: Drain, group: Group, operation: Operation) -> dict[str, Any]:
-        fields = {
-            "units": group.units,
-            "bias_address": self._bias_words,
-            "rotation": group.row(drain.rotation),
-            "mode": self._modes.setdefault(drain.mode, len(self._modes)),
-            "blend": drain.blend,
-            "state_source": drain.state_source,
-            "write_state": drain.write_state,
-            "emit": Emit.NOTHING,
-        }
-        if drain.state_source != Source.ZERO:
-            fields["state_address"] = self.states[operation.state].address + group.start
-        if drain.result in self.vectors:
-            fields["vector_address"] = self.vectors[drain.result].address + group.start
-            fields["write_vector"] = True
-        if drain.result and drain.result in self._wanted:
-            fields["emit"] = drain.emit
-            self._emitted.setdefault(drain.result, []).append(Span(self.reply_halves, group.units))
-            self.reply_halves += group.units
-        return fields
+        self._program: tuple[Place, list[int], bytes] | None = None
 
     @property
-    def weight_words(self) -> int:
-        """Words used in the fullest row."""
-        return max(self._row_words)
+    def fits(self) -> bool:
+        room = capacities(self.config)
+        if self.stream_map.parking:  # which takes up to half, anywhere
+            room[Region.BIASES] //= 4
+        return (
+            all(words <= room[region] for region, words in self.needs.items())
+            and len(self.modes) <= MODES
+            and self.frame.inputs <= self.config.input_words
+        )
 
     @cached_property
-    def outputs(self) -> dict[Name, slice | NDArray[np.intp]]:
-        """Where each result lies among the halfwords that one frame emits."""
-        outputs: dict[Name, slice | NDArray[np.intp]] = {}
-        for name, spans in self._emitted.items():
-            index = np.r_[tuple(span.range for span in spans)]
-            first, last = int(index[0]), int(index[-1])
-            outputs[name] = slice(first, last + 1) if last - first < len(index) else index
-        return outputs
+    def outputs(self) -> dict[Output, list[Index]]:
+        """Where each halfword of each output lies among those that one frame emits."""
+        return {
+            output: [_index(places) for places in parts.values()]
+            for output, parts in self._assembly.emitted.items()
+        }
 
     @cached_property
-    def bias_entries(self) -> dict[tuple[Operation, int], NDArray[np.intp]]:
-        """For each lane of each operation, the entries of ``Region.BIASES`` that its units use."""
-        entries: dict[tuple[Operation, int], list[NDArray[np.intp]]] = {}
-        for (operation, groups), address in self._passes:
-            for lane in operation.biases:
-                entries.setdefault((operation, lane), []).extend(
-                    (address + np.arange(g.units)) * ROWS + g.row(lane) for g in groups
-                )
-        return {key: np.concatenate(pieces) for key, pieces in entries.items()}
+    def frame_bytes(self) -> int:
+        """What crosses the link for each frame, both ways."""
+        return self.frame.words * WORD_BYTES + 2 * self.reply_halves
+
+    @property
+    def bias_bytes(self) -> int:
+        return 2 * ENTRY_HALVES[Region.BIASES] * ROWS * self._bias_words
+
+    @property
+    def load_bytes(self) -> int:
+        """The size of the weights, biases and instructions."""
+        weights = sum(self._assembly.row_weights) * self.config.lanes * self.config.columns
+        halves = weights + ENTRY_HALVES[Region.PROGRAM] * len(self.instructions)
+        return 2 * halves + self.bias_bytes
 
     @cached_property
-    def biases(self) -> NDArray[np.int64]:
-        """The contents of ``Region.BIASES``."""
+    def _bias_entries(self) -> dict[tuple[Operation, int], tuple[Index, Index]]:
+        """For each gate, the entries of the biases that this image has, and their units."""
+        found: dict[tuple[Operation, int], tuple[list[int], list[int]]] = {}
+        for operation, gate, group, address in self._assembly.biases:
+            entries, units = found.setdefault((operation, gate), ([], []))
+            entries += range(address * ROWS + group.row(gate), (address + group.units) * ROWS, ROWS)
+            units += range(group.start, group.stop)
+        return {key: (_index(entries), _index(units)) for key, (entries, units) in found.items()}
+
+    def write_biases(self, place: Place, starts: Starts = {}) -> bytes:
         biases = np.zeros(self._bias_words * ROWS, np.int64)
-        for (operation, lane), entries in self.bias_entries.items():
-            biases[entries] = operation.biases[lane]
-        return biases
+        for key, (entries, units) in self._bias_entries.items():
+            biases[entries] = starts.get(key, key[0].biases[key[1]])[units]
+        return commands.write_biases(biases, place.biases)
 
     @cached_property
-    def constants(self) -> bytes:
-        """The commands that load the modes, biases and weights."""
-        slots = self.config.column_slots
-        rows = [np.zeros((words, slots), np.uint16) for words in self._row_words]
-        for walk, addresses in self._walks:
-            for row, weights in walk.weights.items():
+    def _lines(self) -> list[Halves]:
+        lanes, columns = self.config.lanes, self.config.columns
+        rows = [np.zeros((n * lanes, columns), np.uint16) for n in self._assembly.row_weights]
+        for walk, addresses in self._assembly.walks:
+            for row, (weights, group) in walk.weights.items():
+                weights = weights[group.start : group.stop]
                 block = np.diag(weights) if weights.ndim == 1 else weights.T
-                rows[row][addresses[row] :][: len(block), : len(weights)] = block
-        row_entries = self.config.weight_words * slots
-        padding: list[dict[str, Any]] = [{}] * (MODE_ENTRIES - len(Mode._fields))
-        shapers = [s for mode in self._modes for s in [*(s._asdict() for s in mode), *padding]]
+                first = addresses[row] * lanes + walk.skipped
+                rows[row][first : first + len(block), : group.units] = block
+        return rows
+
+    def write_weights(self, place: Place) -> bytes:
         return b"".join(
-            [
-                commands.write_entries(Region.MODES, Shaper, shapers),
-                commands.write(Region.BIASES, self.biases.tobytes()),
-                *(
-                    commands.write(Region.WEIGHTS, weights.tobytes(), row * row_entries)
-                    for row, weights in enumerate(rows)
-                ),
-            ]
+            commands.write_weights(self.config, row, place.weights, lines)
+            for row, lines in enumerate(self._lines)
         )
 
     def cycles(self, streams: int) -> list[int]:
         """How long each instruction lasts when this many streams take turns."""
+        streams = streams if self._recurs else MAX_STREAMS
         if streams not in self._schedules:
-            self._schedules[streams] = schedule(self.instructions, streams)
+            self._schedules[streams] = schedule(self.instructions, self.config, streams)
         return self._schedules[streams]
-
-    def program(self, streams: int) -> bytes:
-        """The commands that load the program and settings for streams that take turns."""
-        if streams not in self._programs:
-            timed = zip(self.instructions, self.cycles(streams), strict=True)
-            program = [{**instruction, "cycles": cycles} for instruction, cycles in timed]
-            settings = {
-                "last_instruction": len(program) - 1,
-                "frame_words": self.frame_words,
-                "last_stream": streams - 1,
-                "stream_stride": self.stride,
-            }
-            self._programs[streams] = commands.write_entries(
-                Region.PROGRAM, Instruction, program
-            ) + commands.write_entries(Region.SETTINGS, protocol.Settings, [settings])
-        return self._programs[streams]
 
     def period(self, streams: int) -> int:
         """Cycles from one frame to the next, with input always offered."""
-        arrival = 2 * self.frame_words + timing.FRAME_OVERHEAD
+        arrival = 2 * self.frame.words + timing.FRAME_OVERHEAD
         return max(sum(self.cycles(streams)), arrival)
 
-    @cached_property
-    def busy_cycles(self) -> int:
-        """A quick lower bound on the period, which measures work."""
-        return sum(instruction["length"] + 1 for instruction in self.instructions)
+    def write_program(self, place: Place, streams: int) -> bytes:
+        cycles = self.cycles(streams)
+        if self._program is None or self._program[:2] != (place, cycles):
+            timed = zip(self.instructions, cycles, strict=True)
+            program = [_moved(each, place) | {"cycles": count} for each, count in timed]
+            written = commands.write_entries(Region.PROGRAM, Instruction, program, place.program)
+            self._program = place, cycles, written
+        return self._program[2]
 
-    def blank(self, streams: int) -> tuple[NDArray[np.uint16], NDArray[np.int64]]:
-        """Zeros for the parts of both vector banks and of the state that these streams use."""
-        states = np.zeros((streams, self.stride if self.states else 0), np.int64)
-        return np.zeros((streams, self.stride, 2), np.uint16), states
+    def write_settings(self, place: Place, streams: int, **fields: int) -> bytes:
+        """Select this program. ``fields`` say where its streams are, if not at the start."""
+        own = {
+            "first_instruction": place.program,
+            "last_instruction": place.program + len(self.instructions) - 1,
+            "frame_words": self.frame.words,
+            "narrow_inputs": self.frame.narrow_inputs,
+            "stream_stride": self.stream_map.stride,
+            "park_stride": self.stream_map.parking,
+            "last_stream": streams - 1,
+        }
+        if not self.stream_map.parking:  # sums parked within a frame need no place for each stream
+            fields["park_base"] = place.biases + self._bias_words
+        return commands.write_settings(**own, **fields)
 
-    def groups(self, streams: int) -> list[range]:
-        """Split streams evenly into the fewest groups that the device can hold."""
-        count = -(-streams // self.max_streams)
-        return [range(streams * n // count, streams * (n + 1) // count) for n in range(count)]
+
+def _index(places: Sequence[int]) -> Index:
+    """A slice if one will do, since it is far quicker."""
+    step = places[1] - places[0] if len(places) > 1 else 1
+    even = step > 0 and list(range(places[0], places[-1] + 1, step)) == places
+    return slice(places[0], places[-1] + 1, step) if even else np.array(places)
 
 
-def _contains(whole: Operand, part: Operand) -> bool:
-    same = (whole.name, whole.previous) == (part.name, part.previous)
-    return same and whole.start <= part.start and part.stop <= whole.stop
+def _moved(instruction: Fields, place: Place) -> Fields:
+    drain = instruction["drain"]
+    if "units" in drain:
+        biases = [
+            address + place.biases * (~drain["parked"] >> row & 1)
+            for row, address in enumerate(drain["bias_addresses"])
+        ]
+        drain = drain | {"bias_addresses": biases, "mode": place.modes[drain["mode"]]}
+    weights = [place.weights + address for address in instruction.get("weight_addresses", ())]
+    return instruction | {"weight_addresses": weights, "drain": drain}

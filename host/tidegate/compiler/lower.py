@@ -34,7 +34,7 @@ def _lower_dense(
     layer: Dense, widths: Mapping[str, int], wanted: Collection[Name], scaled: bool
 ) -> list[Operation]:
     sums, curve = Sums(layer.name, layer.units, holds=False), curve_of(layer.activation)
-    sums.lane(O, (_inputs(layer, widths), layer.w), bias=layer.bias, curve=curve)
+    sums.gate(O, (_inputs(layer, widths), layer.w), bias=layer.bias, curve=curve)
     return [sums.drained(Drain(Mode(o=curve.shaping), Name(layer.name)))]
 
 
@@ -76,12 +76,12 @@ def _scale_state(layer: Recurrent) -> Iterator[Operation]:
     for part, width in reversed(layer.state_widths.items()):
         sums, factor = Sums(layer.name, width), ([Operand(CONT, 0, 2)], np.ones((width, 2)))
         if part == layer.accumulated:
-            sums.lane(F, factor)
+            sums.gate(F, factor)
             mode = Mode(f=IDENTITY, output=IDENTITY)
             drain = Drain(mode, state_source=Source.PREVIOUS, write_state=True)
         else:
-            sums.lane(I, factor)
-            sums.lane(G, ([Operand(vector_of(layer, part), 0, width, True)], np.ones(width)))
+            sums.gate(I, factor)
+            sums.gate(G, ([Operand(vector_of(layer, part), 0, width, True)], np.ones(width)))
             drain = Drain(Mode(i=IDENTITY, g=IDENTITY, output=IDENTITY))
         yield sums.drained(drain._replace(result=_scaled(layer, part)))
 
@@ -99,7 +99,7 @@ def _rnn(
     layer: RNN, x: Operands, state: Mapping[Part, Operands], wanted: Collection[Name]
 ) -> Iterator[Operation]:
     sums, curve = Sums(layer.name, layer.units), curve_of(layer.activation, layer.clip)
-    sums.lane(O, (x, layer.w), (state["h"], layer.r), bias=layer.bias, curve=curve)
+    sums.gate(O, (x, layer.w), (state["h"], layer.r), bias=layer.bias, curve=curve)
     yield sums.drained(Drain(Mode(o=curve.shaping), Name(layer.name), carried=True))
 
 
@@ -119,20 +119,20 @@ def _gru(
     b_z, b_r, b_n = bias + recurrent_bias
 
     sums = Sums(name, units)
-    sums.lane(F, (x, w_z), (h, r_z), bias=b_z, curve=gate)
+    sums.gate(F, (x, w_z), (h, r_z), bias=b_z, curve=gate)
     if layer.reset_after:
-        sums.lane(I, (x, w_r), (h, r_r), bias=b_r, curve=gate)
-        sums.lane(G, (h, r_n), bias=recurrent_bias[2], curve=candidate._replace(shift=0))
-        sums.lane(O, (x, w_n), bias=bias[2], curve=candidate)
+        sums.gate(I, (x, w_r), (h, r_r), bias=b_r, curve=gate)
+        sums.gate(G, (h, r_n), bias=recurrent_bias[2], curve=candidate._replace(shift=0))
+        sums.gate(O, (x, w_n), bias=bias[2], curve=candidate)
         addend = _largest_reset_product(gate, candidate, r_n, recurrent_bias[2])
         from_x, argument = candidate.tolerant_shaping(addend), candidate.tolerant_shaping()
         mode = Mode(gate.shaping, gate.shaping, IDENTITY, from_x, argument, candidate.shaping)
     else:
         reset, gated = Sums(name, units), Name(name, "r·h")
-        reset.lane(F, (x, w_r), (h, r_r), bias=b_r, curve=gate)
+        reset.gate(F, (x, w_r), (h, r_r), bias=b_r, curve=gate)
         mode = Mode(f=gate.shaping, output=IDENTITY)
         yield reset.drained(Drain(mode, gated, state_source=Source.PREVIOUS))
-        sums.lane(G, (x, w_n), ([Operand(gated, 0, units)], r_n), bias=b_n, curve=candidate)
+        sums.gate(G, (x, w_n), ([Operand(gated, 0, units)], r_n), bias=b_n, curve=candidate)
         mode = Mode(ONE, gate.shaping, candidate.shaping, constant(0), output=IDENTITY)
     yield sums.drained(
         Drain(
@@ -170,9 +170,9 @@ def _must_not_saturate(layer: LSTM) -> bool:
 
 
 def _lstm_gates(layer: LSTM) -> dict[int, tuple[int, Curve]]:
-    """For each lane, the gate whose weights it takes, and its curve."""
+    """For each gate, the one whose weights it takes, and its curve."""
     gate = curve_of(layer.gate_activation, layer.clip)
-    gates: dict[int, tuple[int, Curve]] = {lane: (lane, gate) for lane in (I, F, O)}
+    gates: dict[int, tuple[int, Curve]] = {each: (each, gate) for each in (I, F, O)}
     gates[G] = G, curve_of(layer.activation, layer.clip)
     if layer.coupled:
         if gate.function == Function.TANH:
@@ -195,16 +195,16 @@ def _lstm(
     peepholes: dict[int, NDArray] = (
         {} if layer.peepholes is None else dict(zip((I, F, O), layer.peepholes, strict=True))
     )
-    i, f, g, o = (gates[lane][1].shaping for lane in (I, F, G, O))
+    i, f, g, o = (gates[gate][1].shaping for gate in (I, F, G, O))
 
-    def gather(lanes: Sequence[int], cell: Operands) -> tuple[Sums, list[Drain]]:
+    def gather(chosen: Sequence[int], cell: Operands) -> tuple[Sums, list[Drain]]:
         sums, taps = Sums(name, units), []
-        for lane in lanes:
-            gate, curve = gates[lane]
-            products = (x, w[gate]), (h, r[gate]), (cell, peepholes.get(gate))
-            sums.lane(lane, *products, bias=bias[gate], curve=curve)
-            if (tap := Name(name, "ifgo"[lane])) in wanted:
-                taps.append(Drain(Mode(o=curve.shaping), tap, rotation=lane - O))
+        for gate in chosen:
+            leader, curve = gates[gate]
+            products = (x, w[leader]), (h, r[leader]), (cell, peepholes.get(leader))
+            sums.gate(gate, *products, bias=bias[leader], curve=curve)
+            if (tap := Name(name, "ifgo"[gate])) in wanted:
+                taps.append(Drain(Mode(o=curve.shaping), tap, rotation=gate - O))
         return sums, taps
 
     bounds = curve_of("linear", layer.cell_clip).shaping
@@ -239,6 +239,6 @@ def _lstm(
     )
     if projects:
         sums = Sums(name, layer.width)
-        sums.lane(O, ([Operand(result, 0, units)], layer.projection), bias=layer.projection_bias)
+        sums.gate(O, ([Operand(result, 0, units)], layer.projection), bias=layer.projection_bias)
         mode = Mode(o=curve_of("linear", layer.projection_clip).shaping)
         yield sums.drained(Drain(mode, Name(name), carried=True))

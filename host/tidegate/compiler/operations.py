@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tidegate_hdl.isa import Emit, Source
+from tidegate_hdl.isa import Source
 
 from .arrays import Halves
 from .curves import IDENTITY, ONE, ZERO, Shaping
@@ -40,7 +40,7 @@ class Operand(NamedTuple):
 
 
 class Term(NamedTuple):
-    """One operand and, for each lane that it feeds, ``[units, length]`` weights.
+    """One operand and, for each gate that it feeds, ``[units, length]`` weights.
 
     A diagonal term has ``[units]`` weights instead: each unit sees only its own element.
     """
@@ -48,6 +48,19 @@ class Term(NamedTuple):
     operand: Operand
     weights: Mapping[int, Halves]
     diagonal: bool = False
+
+    def cut(self, length: int) -> tuple["Term", "Term"]:
+        """The first ``length`` operands of a matrix, and the rest."""
+        operand, weights = self.operand, self.weights.items()
+        middle = operand.start + length
+        return (
+            Term(operand._replace(stop=middle), {gate: w[:, :length] for gate, w in weights}),
+            Term(operand._replace(start=middle), {gate: w[:, length:] for gate, w in weights}),
+        )
+
+
+def gates_of(terms: Sequence[Term]) -> list[int]:
+    return sorted({gate for term in terms for gate in term.weights})
 
 
 class Mode(NamedTuple):
@@ -67,14 +80,12 @@ class Drain(NamedTuple):
     mode: Mode
     result: Name | None = None
     rotation: int = 0
-    """The cell's lane ``n`` takes the operation's lane ``n + rotation``."""
+    """The cell's gate ``n`` takes the operation's gate ``n + rotation``."""
     blend: bool = False
     state_source: Source = Source.ZERO
     write_state: bool = False
     carried: bool = False
     """The result is part of a stream's state."""
-    emit: Emit = Emit.RESULT
-    """What is sent, if the host wants the result."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,10 +96,10 @@ class Operation:
     units: int
     terms: Sequence[Term]
     biases: Mapping[int, NDArray[np.int64]]
-    """One entry for each lane in use."""
+    """One entry for each gate in use."""
     drains: Sequence[Drain]
-    limit: int
-    """The largest operand that cannot overflow a sum, as fp16 bits."""
+    limit: float
+    """The largest operand that cannot overflow a sum."""
     holds: bool
 
     @property

@@ -1,41 +1,27 @@
 """Decide where each layer runs: resident with its neighbours, alone, or in tiles."""
 
-from collections.abc import Collection, Sequence
-from contextlib import suppress
-from dataclasses import replace
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain
+from typing import Literal
+
+import numpy as np
 
 from tidegate_hdl.config import Config
 from tidegate_hdl.formats import FLOAT16_MAX_BITS
 
 from ..network import Network
-from .image import DoesNotFit, Image
+from .image import Image
 from .lower import lower
-from .operations import Name, Operation, memory_of
-from .tiles import Tile, lanes_of, tile
+from .operations import CONT, Name, Operation, memory_of
+from .parking import quickest
+from .passes import balanced, plain_passes
+from .ports import Form, Ports
+from .stages import Hosted, Resident, Stage, Stepped, ways_to_tile
+from .steps import step_images
+from .stream_map import DoesNotFit, StreamMap
 
 Placement = Literal["resident", "layer by layer", "tiled"]
-
-
-class TiledDense(NamedTuple):
-    """A layer without state, whose tiles each serve every step of every stream."""
-
-    operations: Sequence[Operation]
-    tiles: Sequence[Tile]
-
-
-class TiledRecurrent(NamedTuple):
-    """A recurrent layer whose terms from outside are summed ahead of time, for all steps."""
-
-    operations: Sequence[Operation]
-    """What is left to do at each step."""
-    ahead: Sequence[Sequence[Tile]]
-    """For each operation, the tiles that give the sums it starts from."""
-    steps: Image | Sequence[Sequence[Tile]]
-    """All that is left, if it fits, or else each operation's tiles."""
-
-
-Stage = Image | TiledDense | TiledRecurrent
 
 
 class Plan:
@@ -49,8 +35,9 @@ class Plan:
             for name in network.outputs
         }
         wanted = set(self.outputs.values())
-        layers = [lower(layer, widths, wanted, scaled) for layer in network.layers]
-        operations = [operation for layer in layers for operation in layer]
+        self._layers = [lower(layer, widths, wanted, scaled) for layer in network.layers]
+        self._narrow = {CONT, *map(Name, network.inputs)}
+        self.operations = operations = list(chain.from_iterable(self._layers))
         self.recurrent = {Name(name) for name in network.recurrent_layers}
         self.read_when_held = {
             t.operand.name for op in operations if not op.holds for t in op.terms
@@ -58,73 +45,106 @@ class Plan:
         self.memory = memory_of(operations)
         self.widths = {d.result: op.units for op in operations for d in op.drains if d.result}
 
-        self.limits: dict[Name, int] = {}
-        """The largest magnitude that every reader of a vector accepts, as fp16 bits."""
+        self._limits: dict[Name, int] = {}
         self._last_reader: dict[Name, int] = {}
-        for index, layer in enumerate(layers):
+        for index, layer in enumerate(self._layers):
             for operation in layer:
+                limit = _float16_within(operation.limit)
                 for name in (term.operand.name for term in operation.terms):
-                    self.limits[name] = min(self.limit(name), operation.limit)
+                    self._limits[name] = min(self.limit(name), limit)
                     self._last_reader[name] = index
-        self.stages = self._place(layers)
+
+        self.parts = self._place()
+        """For each run of layers in turn, the stages that could each run it."""
+        self.placement: Placement = "tiled"
+        self.image: Image | None = None
+        """The whole network, if it is resident."""
+        images = [part[0].image for part in self.parts if isinstance(part[0], Resident)]
+        if len(images) == len(self.parts):
+            self.placement = "layer by layer" if images[1:] else "resident"
+            self.image = None if images[1:] else images[0]
+        self._chosen: tuple[int, int, Sequence[Stage]] = 0, 0, ()
 
     def limit(self, name: Name) -> int:
-        return self.limits.get(name, FLOAT16_MAX_BITS)
+        """The largest magnitude that every reader of an input accepts, as fp16 bits."""
+        return self._limits.get(name, FLOAT16_MAX_BITS)
 
-    @property
-    def placement(self) -> Placement:
-        if not all(isinstance(stage, Image) for stage in self.stages):
-            return "tiled"
-        return "resident" if len(self.stages) == 1 else "layer by layer"
+    def stages(self, steps: int, streams: int) -> Sequence[Stage]:
+        """The stages that move the fewest bytes for a chunk of this shape."""
+        if self.image:
+            return self.parts[0]
+        if self._chosen[:2] != (steps, streams):
 
-    def _wanted(self, stop: int) -> set[Name]:
-        """What the host needs from a stage that ends before layer ``stop``."""
-        later = {name for name, reader in self._last_reader.items() if reader >= stop}
-        return later | set(self.outputs.values())
+            def cost(*stages: Stage) -> int:
+                return sum(stage.link_bytes(steps, streams) for stage in stages)
 
-    def _place(self, layers: Sequence[Sequence[Operation]]) -> list[Stage]:
-        stages: list[Stage] = []
+            stages = [min(part, key=cost) for part in self.parts]
+            # With no other stage to displace it, what stays loaded serves the next chunk too.
+            if (alone := self._as_one) and cost(alone) - alone.staying < cost(*stages):
+                stages = [alone]
+            self._chosen = steps, streams, stages
+        return self._chosen[2]
+
+    @cached_property
+    def _as_one(self) -> Stepped | None:
+        """All layers within each step, which is cheapest when a chunk is only a step or two."""
+        if len(self.parts) == 1 and isinstance(first := self.parts[0][0], Stepped | Hosted):
+            return first if isinstance(first, Stepped) and not first.ahead else None
+        try:
+            ports = self._ports(len(self._layers))
+            return Stepped(step_images(self.operations, ports, self.config), {})
+        except DoesNotFit:
+            return None
+
+    def _ports(self, stop: int) -> Ports:
+        """What the host exchanges with a stage that ends before layer ``stop``."""
+        later = {(name, Form.OPERAND) for name, n in self._last_reader.items() if n >= stop}
+        return Ports(self._narrow, later | {(name, Form.RESULT) for name in self.outputs.values()})
+
+    def _place(self) -> list[list[Stage]]:
+        parts: list[list[Stage]] = []
         start = 0
-        while start < len(layers):
-            stage, stop = self._longest_image(layers, start)
-            stages.append(stage or _tiled(layers[start], self._wanted(stop), self.config))
+        while start < len(self._layers):
+            image, stop = self._longest_image(start)
+            operations, ports = self._operations(start, stop), self._ports(stop)
+            if image is None:
+                parts.append(list(ways_to_tile(operations, ports, self.config)))
+            else:
+                passes = quickest(operations, image.stream_map, ports)
+                quicker = Image(passes, image.stream_map, ports)
+                parts.append([Resident(quicker if quicker.fits else image)])
             start = stop
-        return stages
+        return parts
 
-    def _longest_image(
-        self, layers: Sequence[Sequence[Operation]], start: int
-    ) -> tuple[Image | None, int]:
-        def image(stop: int) -> Image:
-            operations = [operation for layer in layers[start:stop] for operation in layer]
-            return Image(operations, self._wanted(stop), self.config)
+    def _operations(self, start: int, stop: int) -> list[Operation]:
+        return list(chain.from_iterable(self._layers[start:stop]))
 
-        if start == 0:
-            with suppress(DoesNotFit):
-                return image(len(layers)), len(layers)
+    def _longest_image(self, start: int) -> tuple[Image | None, int]:
+        """The most layers from ``start`` that fit together when nothing is parked."""
+        count = len(self._layers)
+        if start == 0 and (whole := self._plain_image(0, count)):
+            return whole, count
         longest: tuple[Image | None, int] = None, start + 1
-        with suppress(DoesNotFit):
-            for stop in range(start + 1, len(layers) + 1):
-                longest = image(stop), stop
+        for stop in range(start + 1, count + 1):
+            if not (image := self._plain_image(start, stop)):
+                break
+            longest = image, stop
         return longest
 
+    def _plain_image(self, start: int, stop: int) -> Image | None:
+        operations, config = self._operations(start, stop), self.config
+        weights = sum(w.size for op in operations for t in op.terms for w in t.weights.values())
+        if weights > config.weight_words * config.macs:
+            return None
+        try:
+            stream_map = StreamMap(operations, config)
+        except DoesNotFit:
+            return None
+        passes = balanced([[each] for each in plain_passes(operations, config.columns)], config)
+        image = Image(passes, stream_map, self._ports(stop))
+        return image if image.fits else None
 
-def _tiled(operations: Sequence[Operation], wanted: Collection[Name], config: Config) -> Stage:
-    if not operations[0].holds:
-        return TiledDense(operations, tile(operations[0], config, wanted=wanted))
-    own = {drain.result for op in operations for drain in op.drains if drain.result}
-    rest, ahead, started = [], [], []
-    for operation in operations:
-        inside = [term for term in operation.terms if term.operand.name in own]
-        outside = [term for term in operation.terms if term.operand.name not in own]
-        rest.append(replace(operation, terms=inside))
-        ahead.append(tile(replace(operation, terms=outside), config) if outside else [])
-        started.append(lanes_of(outside))
-    with suppress(DoesNotFit):
-        return TiledRecurrent(rest, ahead, Image(rest, wanted, config))
-    read = {term.operand.name for operation in rest for term in operation.terms}
-    needed = {*wanted, *read, *memory_of(rest)}
-    steps = [
-        tile(operation, config, resumed=lanes, wanted=needed)
-        for operation, lanes in zip(rest, started, strict=True)
-    ]
-    return TiledRecurrent(rest, ahead, steps)
+
+def _float16_within(limit: float) -> int:
+    nearest = np.float16(limit)
+    return int(nearest.view(np.uint16)) - (float(nearest) > limit)

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from tidegate_hdl import timing
+from tidegate_hdl.config import Config
 from tidegate_hdl.isa import Source
 
 Fields = Mapping[str, Any]
@@ -23,36 +24,55 @@ class _Wait(NamedTuple):
     frames: int
 
 
-def _waits(program: Sequence[Fields], streams: int) -> Iterator[_Wait]:
-    length = [instruction["length"] for instruction in program]
+def _waits(program: Sequence[Fields], config: Config, streams: int) -> Iterator[_Wait]:
+    beats = [config.beats(instruction["length"]) for instruction in program]
     drains = {n: each["drain"] for n, each in enumerate(program) if each["drain"].get("units")}
     everything, draining = list(range(len(program))), list(drains)
     for earlier, later in pairwise(everything + everything[:1]):
-        yield _Wait(later, earlier, length[earlier] + 1, later <= earlier)
+        yield _Wait(later, earlier, max(beats[earlier], timing.LEAST_CYCLES), later <= earlier)
     for earlier, later in pairwise(draining + draining[:1]):
-        cycles = length[earlier] + drains[earlier]["units"] - length[later]
+        cycles = beats[earlier] + drains[earlier]["units"] - beats[later]
         yield _Wait(later, earlier, cycles, later <= earlier)
-
-    vectors = [
-        (n, d["vector_address"], d["units"]) for n, d in drains.items() if d.get("write_vector")
-    ]
-    for later, reader in enumerate(program):
-        if reader["source"] in (Source.CURRENT, Source.PREVIOUS):
-            frames = streams * (reader["source"] == Source.PREVIOUS)
-            for earlier, address, units in vectors:
-                if -units < (lead := address - reader["address"]) < length[later]:
-                    cycles = length[earlier] + timing.VECTOR_LATENCY - lead
-                    yield _Wait(later, earlier, cycles, frames)
+    yield from _vector_waits(program, beats, config, streams)
 
     states: dict[int, list[int]] = {}
     for n, drain in drains.items():
         if drain.get("write_state"):
             states.setdefault(drain["state_address"], []).append(n)
+    parks: dict[int, int] = {}
     for later, drain in drains.items():
         if drain["state_source"] != Source.ZERO:
             for earlier in states.get(drain["state_address"], ()):
-                cycles = length[earlier] + timing.STATE_LATENCY - length[later]
+                cycles = beats[earlier] + timing.STATE_LATENCY - beats[later]
                 yield _Wait(later, earlier, cycles, streams * (later <= earlier))
+        for row, address in enumerate(drain["bias_addresses"] if drain["parked"] else ()):
+            if drain["parked"] >> row & 1 and address in parks:
+                earlier = parks[address]
+                yield _Wait(later, earlier, beats[earlier] + timing.PARK_LATENCY - beats[later], 0)
+        if drain.get("park"):
+            parks[drain["park_address"]] = later
+
+
+def _vector_waits(
+    program: Sequence[Fields], beats: Sequence[int], config: Config, streams: int
+) -> Iterator[_Wait]:
+    latency = timing.vector_latency(config)
+    writes = [
+        (n, drain["vector_address"], drain["vector_address"] + drain["units"])
+        for n, each in enumerate(program)
+        if (drain := each["drain"]).get("write_vector")
+    ]
+    seen = set()
+    for later, reader in enumerate(program):
+        source, first, length = walk = reader["source"], reader.get("address", 0), reader["length"]
+        if source in (Source.CURRENT, Source.PREVIOUS) and walk not in seen:
+            seen.add(walk)  # its repeats come later still
+            frames = streams * (source == Source.PREVIOUS)
+            for earlier, start, stop in writes:
+                # Reading is at least as quick as draining, so the last element in common decides.
+                if (last := min(stop, first + length) - 1) >= max(start, first):
+                    ready = beats[earlier] + last - start + latency
+                    yield _Wait(later, earlier, ready - (last - first) // config.lanes, frames)
 
 
 def _starts(waits: Sequence[_Wait], count: int, period: int) -> list[int] | None:
@@ -68,14 +88,21 @@ def _starts(waits: Sequence[_Wait], count: int, period: int) -> list[int] | None
     return None
 
 
-def schedule(program: Sequence[Fields], streams: int) -> list[int]:
+def busy_cycles(program: Sequence[Fields], config: Config) -> int:
+    """The cycles that a program would take if it never waited."""
+    return sum(max(config.beats(each["length"]), timing.LEAST_CYCLES) for each in program)
+
+
+def schedule(program: Sequence[Fields], config: Config, streams: int) -> list[int]:
     """Each instruction's ``cycles``, when this many streams take turns."""
-    waits, count = sorted(_waits(program, streams)), len(program)
-    period = sum(instruction["length"] + 1 for instruction in program)
-    if (starts := _starts(waits, count, period)) is None:
-        # With every wait served in full, one after another, any program keeps the rules.
-        periods = range(period, period + sum(max(wait.cycles, 0) for wait in waits))
-        period += bisect_left(periods, True, key=lambda p: _starts(waits, count, p) is not None)
-        starts = _starts(waits, count, period)
+    waits, count = sorted(_waits(program, config, streams)), len(program)
+    starts = _starts([wait for wait in waits if not wait.frames], count, 0)
     assert starts is not None
+    # One frame at its quickest can repeat at this period. Seldom does starting late shorten it.
+    period = max(-((starts[a] - starts[b] - cycles) // n) for a, b, cycles, n in waits if n)
+    periods = range(busy_cycles(program, config), period)
+    if periods and _starts(waits, count, period - 1):
+        period = periods[bisect_left(periods, True, key=lambda p: bool(_starts(waits, count, p)))]
+        starts = _starts(waits, count, period)
+        assert starts is not None
     return [stop - start for start, stop in pairwise([*starts, starts[0] + period])]

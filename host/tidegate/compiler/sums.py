@@ -16,7 +16,7 @@ _LINEAR = Curve()
 
 
 class Sums:
-    """The lanes of one operation, each the argument of a curve."""
+    """The gates of one operation, each the argument of a curve."""
 
     def __init__(self, layer: str, units: int, *, holds: bool = True) -> None:
         self._layer, self._units, self._holds = layer, units, holds
@@ -24,9 +24,9 @@ class Sums:
         self._biases: dict[int, NDArray[np.int64]] = {}
         self._row_sums: dict[int, NDArray[np.float64]] = {}
 
-    def lane(
+    def gate(
         self,
-        lane: int,
+        gate: int,
         *products: tuple[Sequence[Operand], NDArray | None],
         bias: NDArray | float | None = None,
         curve: Curve = _LINEAR,
@@ -34,8 +34,8 @@ class Sums:
         """Add matrices, or diagonals, each times the concatenation of its operands."""
         offset = np.zeros(self._units) + (0 if bias is None else bias)
         offset = np.rint((curve.scale * offset + curve.shift) * 2.0**SUM_FRACTION)
-        self._biases[lane] = offset.astype(np.int64) + SUM_ROUNDING
-        self._row_sums[lane] = np.zeros(self._units)
+        self._biases[gate] = offset.astype(np.int64) + SUM_ROUNDING
+        self._row_sums[gate] = np.zeros(self._units)
         for operands, weights in products:
             if weights is None:
                 continue
@@ -43,11 +43,11 @@ class Sums:
                 weights = np.multiply(weights, curve.scale, dtype=np.float64)
             halves = to_halves(weights, f"{self._layer}'s scaled weights")
             magnitudes = np.abs(to_floats(halves.reshape(self._units, -1)))
-            self._row_sums[lane] += magnitudes.sum(axis=1, dtype=np.float64)
+            self._row_sums[gate] += magnitudes.sum(axis=1, dtype=np.float64)
             start = 0
             for index, operand in enumerate(operands):  # one may be listed twice
                 term = self._terms.setdefault((operand, halves.ndim == 1, index), {})
-                term[lane] = halves[..., start : start + operand.length]
+                term[gate] = halves[..., start : start + operand.length]
                 start += operand.length
 
     def drained(self, *drains: Drain) -> Operation:
@@ -57,13 +57,11 @@ class Sums:
             self._layer, self._units, terms, self._biases, drains, self._limit(), self._holds
         )
 
-    def _limit(self) -> int:
-        floors = sum(operand.length for operand, _, _ in self._terms)  # each loses up to an LSB
+    def _limit(self) -> float:
+        roundings = sum(operand.length for operand, _, _ in self._terms)  # each under an LSB
         largest_bias = max(int(np.abs(bias).max()) for bias in self._biases.values())
-        room = ((1 << (SUM_BITS - 1)) - 1 - largest_bias - floors) * 2.0**-SUM_FRACTION
+        room = ((1 << (SUM_BITS - 1)) - 1 - largest_bias - roundings) * 2.0**-SUM_FRACTION
         if room <= 0:
             raise UnsupportedError(f"layer {self._layer!r} has a bias beyond the range of its sums")
         gain = max(float(sums.max()) for sums in self._row_sums.values())
-        limit = min(room / gain, FLOAT16_MAX) if gain else FLOAT16_MAX
-        nearest = np.float16(limit)
-        return int(nearest.view(np.uint16)) - (float(nearest) > limit)
+        return min(room / gain, FLOAT16_MAX) if gain else FLOAT16_MAX

@@ -1,4 +1,4 @@
-"""Split an operation that a device cannot hold into tiles that it can.
+"""Split an operation into tiles that keep nothing on the device, and so serve any number of rows.
 
 A tile covers some units and some operands. It starts from the raw sums that earlier tiles left
 with the host and ends in raw sums or, if it has the last operands, in the operation's own drains.
@@ -10,70 +10,38 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tidegate_hdl.config import ROWS, Config
-from tidegate_hdl.isa import Emit
+from tidegate_hdl.config import Config
 
-from .image import DoesNotFit, Image
-from .operations import Drain, Mode, Name, Operation, Term
-
-SUM_PARTS = (Emit.SUM_LOW, Emit.SUM_MIDDLE, Emit.SUM_HIGH)
-_MAX_TERMS = 8  # with its drains, one pass then fits the smallest program memory
+from .image import Image
+from .operations import Drain, Mode, Name, Operation, Term, gates_of
+from .passes import balanced, plain_passes, slices
+from .ports import Form, Output, Ports
+from .stream_map import DoesNotFit, StreamMap
 
 
 class Tile(NamedTuple):
     image: Image
     units: slice
     resumed: Sequence[int]
-    """Lanes that start from earlier sums instead of from their biases."""
-    suspended: Sequence[int]
-    """Lanes that end as raw sums."""
+    """Gates that start from earlier sums instead of from their biases."""
 
 
-def sum_name(lane: int, part: Emit) -> Name:
-    """The result that holds 16 bits of a lane's raw sum."""
-    return Name(str(lane), part.name)
+def link_bytes(tiles: Sequence[Tile], rows: int) -> int:
+    """About what crosses the link when each tile is loaded once and serves this many rows."""
+    return sum(
+        image.load_bytes + rows * (image.frame_bytes + bool(resumed) * image.bias_bytes)
+        for image, _, resumed in tiles
+    )
 
 
-def lanes_of(terms: Sequence[Term]) -> list[int]:
-    return sorted({lane for term in terms for lane in term.weights})
-
-
-def independent(tiles: Sequence[Tile]) -> bool:
-    """Whether an operation's tiles split only its units, so that they can run in any order."""
-    return sum(tile.units.start == 0 for tile in tiles) == 1
-
-
-def _slices(terms: Sequence[Term], config: Config) -> list[list[Term]]:
-    """Share terms among slices, each short enough for one pass to fit."""
-    capacity = min(config.weight_words, config.input_words)
-    slices: list[list[Term]] = [[]]
-    room = capacity
-    for term in terms:
-        done, operand = 0, term.operand
-        while done < operand.length:
-            least = min(config.columns, capacity // ROWS) if term.diagonal else 1
-            if room < least or len(slices[-1]) == _MAX_TERMS:
-                slices.append([])
-                room = capacity
-            if term.diagonal:
-                slices[-1].append(term)
-                room -= least
-                break
-            stop = min(operand.length, done + room)
-            part = operand._replace(start=operand.start + done, stop=operand.start + stop)
-            slices[-1].append(Term(part, {n: w[:, done:stop] for n, w in term.weights.items()}))
-            room, done = room - (stop - done), stop
-    return slices
+def raw_sums(gate: int) -> Output:
+    return Name(str(gate), "sum"), Form.SUM
 
 
 def _suspending(operation: Operation, terms: Sequence[Term]) -> Operation:
-    lanes = lanes_of(terms)
-    drains = [
-        Drain(Mode(), sum_name(lane, part), rotation=lane, emit=part)
-        for lane in lanes
-        for part in SUM_PARTS
-    ]
-    biases = {lane: operation.biases[lane] for lane in lanes}
+    gates = gates_of(terms)
+    drains = [Drain(Mode(), raw_sums(gate)[0], rotation=gate) for gate in gates]
+    biases = {gate: operation.biases[gate] for gate in gates}
     return replace(operation, terms=terms, biases=biases, drains=drains)
 
 
@@ -81,55 +49,50 @@ def _narrowed(operation: Operation, start: int, stop: int) -> Operation:
     terms = [
         Term(
             operand._replace(start=start, stop=stop) if diagonal else operand,
-            {lane: matrix[start:stop] for lane, matrix in weights.items()},
+            {gate: matrix[start:stop] for gate, matrix in weights.items()},
             diagonal,
         )
         for operand, weights, diagonal in operation.terms
     ]
-    biases = {lane: bias[start:stop] for lane, bias in operation.biases.items()}
+    biases = {gate: bias[start:stop] for gate, bias in operation.biases.items()}
     return replace(operation, units=stop - start, terms=terms, biases=biases, holds=False)
 
 
-def _images(
-    operation: Operation, wanted: Collection[Name], config: Config
-) -> Iterator[tuple[Image, slice]]:
+def _images(operation: Operation, ports: Ports, config: Config) -> Iterator[tuple[Image, slice]]:
     """Cover an operation's units with the widest images that fit."""
 
-    def image(start: int, width: int) -> Image:
-        narrow = _narrowed(operation, start, min(start + width, operation.units))
-        return Image([narrow], wanted, config, hosted=True)
-
-    def too_wide(width: int) -> bool:
+    def image(start: int, width: int) -> Image | None:
+        narrow = [_narrowed(operation, start, min(start + width, operation.units))]
         try:
-            image(0, width)
+            stream_map = StreamMap(narrow, config, hosted=True)
         except DoesNotFit:
-            return True
-        return False
+            return None
+        passes = balanced([[each] for each in plain_passes(narrow, config.columns)], config)
+        made = Image(passes, stream_map, ports, recurs=False)
+        return made if made.fits else None
 
-    columns = config.columns
+    columns, start = config.columns, 0
     widths = [*range(1, columns), *range(columns, operation.units + columns, columns)]
-    width = widths[bisect_left(widths, True, lo=1, key=too_wide) - 1]
-    for start in range(0, operation.units, width):
-        yield image(start, width), slice(start, start + width)
+    widths = widths[: bisect_left(widths, True, lo=1, key=lambda width: not image(0, width))]
+    while start < operation.units:
+        # A diagonal that starts within a beat may take one more than the first tile's did.
+        made, width = next((made, n) for n in reversed(widths) if (made := image(start, n)))
+        yield made, slice(start, start + width)
+        start += width
 
 
 def tile(
-    operation: Operation,
-    config: Config,
-    *,
-    resumed: Collection[int] = (),
-    wanted: Collection[Name] | None = None,
+    operation: Operation, ports: Ports, config: Config, resumed: Collection[int] = ()
 ) -> list[Tile]:
-    """Tiles in the order they run. They give the ``wanted`` results, or else only raw sums."""
+    """Tiles in the order they run. An operation with no drains gives only raw sums."""
     tiles, started = [], set(resumed)
-    slices = _slices(operation.terms, config)
-    for terms in slices:
-        if wanted is not None and terms is slices[-1]:
-            part, results, suspended = replace(operation, terms=terms), wanted, []
-        else:
-            part, suspended = _suspending(operation, terms), lanes_of(terms)
-            results = {drain.result for drain in part.drains if drain.result}
-        lanes = sorted(started & part.biases.keys())
-        tiles += [Tile(*each, lanes, suspended) for each in _images(part, results, config)]
-        started.update(suspended)
+    shared = slices(operation.terms, config)
+    for terms in shared:
+        part, its_ports = replace(operation, terms=terms), ports
+        if not operation.drains or terms is not shared[-1]:
+            part = _suspending(operation, terms)
+            its_ports = ports._replace(wanted=[raw_sums(gate) for gate in part.biases])
+        gates = sorted(started & part.biases.keys())
+        tiles += [Tile(*each, gates) for each in _images(part, its_ports, config)]
+        started.update(part.biases)
     return tiles

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from tidegate_hdl.errors import Error, LinkError, RangeError, StateLostError
 
 from ..compiler.arrays import all_true, to_floats
-from ..compiler.image import Image
 from ..compiler.operations import CONT
 from ..compiler.plan import Placement, Plan
 from ..compiler.scaling import adjust
@@ -39,9 +38,9 @@ class CompiledNetwork:
         self.network, self.driver = self._adjusted.original, driver
         self.plan = Plan(self._adjusted.network, driver.config)
         self._is_resident = self.plan.placement == "resident"
-        if isinstance(stage := self.plan.stages[0], Image):
+        if self.plan.image:
             with driver.lock, progress.task("Loading weights"):
-                driver.load(stage)
+                driver.load(self.plan.image)
                 driver.status()
 
     @property
@@ -91,7 +90,7 @@ class CompiledNetwork:
             return outputs, 0
         block = length if plan.placement == "resident" else steps_at_once(plan, streams)
         saturations = 0
-        with progress.task("Running", chunk.steps.size * len(plan.stages)) as advance:
+        with progress.task("Running", chunk.steps.size) as advance:
             if block >= length:
                 return self._run_block(plan, memory, chunk, 0, advance)
             for start in range(0, length, block):

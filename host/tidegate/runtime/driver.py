@@ -1,198 +1,188 @@
-"""Talk to a core through a link, and keep track of whose program and state it holds."""
+"""Keep programs and streams on a device for as long as they fit together."""
 
-import threading
 import weakref
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from weakref import WeakKeyDictionary
 
-import numpy as np
-from numpy.typing import NDArray
-
-from tidegate_hdl import protocol
-from tidegate_hdl.config import CONFIGS, Config
-from tidegate_hdl.errors import ConfigError, LinkError
-from tidegate_hdl.formats import WIDE_BITS
+from tidegate_hdl.config import MODES, Config
+from tidegate_hdl.errors import LinkError
 from tidegate_hdl.protocol import Region
 
-from ..compiler import commands
-from ..compiler.commands import IDENTITY_BYTES, READ_STATUS, STATUS_BYTES
-from ..compiler.image import Image
+from ..compiler.image import Image, Place, capacities, write_mode
+from ..compiler.operations import Mode
+from ..compiler.stream_map import StreamMap
 from ..links.link import Link
+from .allocator import Tenant, in_order_of_eviction, make_room, ticks
+from .channel import Channel
 from .memory import Memory
+from .seat import Seat
 
 
-class _Tenant(NamedTuple):
-    """The streams whose state is on the device. Nobody will miss that of a dropped Memory."""
+@dataclass(eq=False, kw_only=True)
+class _Loaded(Tenant):
+    image: "weakref.ref[Image]"
+    place: Place = Place()  # noqa: RUF009
+    cycles: list[int] | None = None
+    """The schedule that its instructions have on the device."""
 
-    image: Image
-    memory: "weakref.ref[Memory]"
-    streams: range
 
-
-class Driver:
-    """The one owner of a link. Callers hold ``lock`` across everything that belongs together.
-
-    Writes are queued, and leave with the next command that has a reply.
-    """
+class Driver(Channel):
+    """Knows what a device holds. An image or a ``Memory`` that is dropped frees its room."""
 
     def __init__(self, link: Link, config: Config | None) -> None:
-        self.lock = threading.RLock()
-        self._link = link
-        self._closed = self._failed = False
-        self._queued: list[bytes] = []
-        self.image: Image | None = None
-        """The program that is loaded."""
-        self._streams = 0
-        self._tenant: _Tenant | None = None
-        self.config = self._start(config)
+        self._forget()
+        super().__init__(link, config)
+        self._room = capacities(self.config)
 
-    def _start(self, expected: Config | None) -> Config:
-        """Reset the core and ask what it is."""
-        self._link.reset()
-        reply = self._link.exchange(commands.read(Region.IDENTITY, IDENTITY_BYTES), IDENTITY_BYTES)
-        return _identify(commands.fields(protocol.Identity, reply), expected)
-
-    def require_open(self) -> None:
-        if self._closed:
-            raise LinkError("the device is closed")
-
-    def queue(self, request: bytes) -> None:
-        self._queued.append(request)
-
-    def exchange(self, request: bytes, reply_size: int) -> bytes:
-        """Send what is queued, then ``request``. After a failure, start by resetting the core."""
-        try:
-            if self._queued:
-                request = b"".join([*self._queued, request])
-                self._queued.clear()
-            self.require_open()
-            if self._failed:
-                self._start(self.config)
-                self._failed = False
-            reply = self._link.exchange(request, reply_size)
-            if len(reply) != reply_size:
-                raise LinkError(f"the link returned {len(reply)} bytes; expected {reply_size}")
-        except BaseException as error:
-            self.distrust(error)
-            raise
-        return reply
+    def _forget(self) -> None:
+        self._loaded = WeakKeyDictionary[Image, _Loaded]()
+        self._seats = WeakKeyDictionary[Memory, dict[tuple[StreamMap, range], Seat]]()
+        self._modes: dict[int, Mode] = {}
+        self._selected: tuple[_Loaded, int, int, int, bool] | None = None
+        self._banks = 0
 
     def distrust(self, error: BaseException) -> None:
-        """Forget all that the device held."""
-        if self._tenant and (memory := self._tenant.memory()):
-            memory.lose(error)
-        self._failed, self.image, self._tenant = True, None, None
-        self._queued.clear()
+        for memory, seats in self._seats.items():
+            if any(seat.newer for seat in seats.values()):
+                memory.lose(error)
+        self._forget()
+        super().distrust(error)
 
-    def status(self) -> dict[str, int]:
-        return commands.status(self.exchange(READ_STATUS, STATUS_BYTES))
+    def load(self, image: Image) -> None:
+        """Have ``image`` on the device, ready for one stream."""
+        loaded = self._loaded.get(image) or self._load(image, id(image), None)
+        self._time(image, loaded, 1)
 
-    def load(self, image: Image, streams: int = 1) -> None:
-        """Make ``image`` the device's program, with no stream's state in it."""
-        self._evict()
-        if self.image is not image:
-            self.image, self._streams = None, 0
-            self.queue(image.constants)
-        if self._streams != streams:
-            self.queue(image.program(streams))
-        self.image, self._streams = image, streams
+    def select(
+        self, image: Image, family: int, seat: Seat, streams: range, swaps: int | None
+    ) -> Place:
+        """Make ``image`` the program of the next RUN, for some of a seat's streams.
 
-    def seat(self, image: Image, memory: Memory, streams: range) -> None:
-        """Load ``image`` with the state of these streams, unless that is what the device holds."""
-        tenant = self._tenant
-        if tenant and (tenant.image, tenant.memory(), tenant.streams) == (image, memory, streams):
-            return
-        self.load(image, len(streams))
-        if not image.memory:
-            return
-        vectors, states = image.blank(len(streams))
-        for name in image.memory:
-            values = memory.values[name][streams.start : streams.stop]
-            if name in image.states:
-                states[:, image.states[name].range] = values
+        That RUN swaps the banks of the streams in the mask ``swaps``, or if None it resumes a step.
+        """
+        loaded = self._loaded.get(image) or self._load(image, family, seat)
+        loaded.used = seat.used = next(ticks)
+        first, count, stream_map = streams.start, len(streams), image.stream_map
+        base = seat.base + first * stream_map.stride
+        park_base = seat.park_base + first * stream_map.parking
+        selected = loaded, count, base, park_base, swaps is None
+        mask = (1 << count) - 1
+        banks = seat.banks >> first & mask
+        if selected != self._selected or banks != self._banks & mask:
+            self._time(image, loaded, count)
+            fields = {"stream_base": base, "park_base": park_base, "resumes": swaps is None}
+            self.queue(image.write_settings(loaded.place, count, banks=banks, **fields))
+            self._selected, self._banks = selected, banks
+        if swaps:
+            self._banks ^= swaps
+            seat.banks ^= swaps << first
+        seat.newer = seat.precious
+        return loaded.place
+
+    def _time(self, image: Image, loaded: _Loaded, streams: int) -> None:
+        if loaded.cycles != image.cycles(streams):
+            self.queue(image.write_program(loaded.place, streams))
+            loaded.cycles, self._selected = image.cycles(streams), None
+
+    def _load(self, image: Image, family: int, keep: Seat | None) -> _Loaded:
+        loaded = _Loaded(family=family, image=weakref.ref(image))
+        self._allot(loaded, image.needs, keep)
+        regions = Region.WEIGHTS, Region.BIASES, Region.PROGRAM
+        weights, biases, program = (loaded.spans.get(r, range(0)).start for r in regions)
+        loaded.place = Place(weights, biases, program, self._number_modes(image, family))
+        self.queue(image.write_weights(loaded.place))
+        self.queue(image.write_biases(loaded.place))
+        self._loaded[image] = loaded
+        return loaded
+
+    def _number_modes(self, image: Image, family: int) -> tuple[int, ...]:
+        """Programs share any mode that they have in common."""
+        numbers = {mode: number for number, mode in self._modes.items() if mode in image.modes}
+        others = in_order_of_eviction(self._loaded.values(), family)
+        taken = set(numbers.values())
+        for other in reversed(others):
+            if len(both := taken.union(other.place.modes)) + len(image.modes) - len(numbers) > MODES:
+                self._evict(other)
             else:
-                vectors[:, image.vectors[name].range] = values[..., None]  # both banks
-        self.queue(commands.write_state(vectors, states))
-        self._tenant = _Tenant(image, weakref.ref(memory), streams)
+                taken = both
+        free = (number for number in range(MODES) if number not in taken)
+        for mode in image.modes:
+            if mode not in numbers:
+                numbers[mode] = number = next(free)
+                self._modes[number] = mode
+                self.queue(write_mode(mode, number))
+        return tuple(numbers[mode] for mode in image.modes)
+
+    def seat(
+        self, stream_map: StreamMap, memory: Memory, streams: range, *, may_reset: bool = False
+    ) -> tuple[Seat, bool]:
+        """Where these streams are, and whether their first step must be a ``Step.RESET``.
+
+        With ``may_reset``, that takes the place of sending a state of zeros.
+        """
+        if (seats := self._seats.get(memory)) is None:
+            seats = self._seats[memory] = {}
+        if seat := seats.get((stream_map, streams)):
+            return seat, False
+        seat = Seat(
+            family=id(memory),
+            precious=bool(stream_map.memory),
+            memory=weakref.ref(memory),
+            stream_map=stream_map,
+            streams=streams,
+            banks=self._banks & (1 << len(streams)) - 1,  # either bank will do
+        )
+        for other in [each for each in seats.values() if seat.precious and seat.shares_state(each)]:
+            self._evict(other)
+        self._allot(seat, seat.needs, None)
+        seat.base = seat.spans.get(Region.VECTORS, range(0)).start
+        seat.park_base = seat.spans.get(Region.BIASES, range(0)).start
+        resets = seat.precious and may_reset and seat.is_zero(memory)
+        if seat.precious and not resets:
+            self.queue(seat.write(memory))
+        if seat.spans:
+            seats[stream_map, streams] = seat
+        return seat, resets
+
+    def _allot(self, tenant: Tenant, needs: Mapping[Region, int], keep: Seat | None) -> None:
+        for region, size in needs.items():
+            if size:
+                seats = (seat for seats in self._seats.values() for seat in seats.values())
+                tenants, room = [*self._loaded.values(), *seats], self._room[region]
+                tenant.spans[region], leaving = make_room(tenants, region, size, room, tenant, keep)
+                for other in leaving:
+                    self._evict(other)
+
+    def _evict(self, tenant: Tenant) -> None:
+        if isinstance(tenant, _Loaded) and (image := tenant.image()):
+            del self._loaded[image]
+        elif isinstance(tenant, Seat) and (memory := tenant.memory()):
+            if self._fetch(memory, tenant):
+                self.flush()
+            del self._seats[memory][tenant.stream_map, tenant.streams]
+
+    def _fetch(self, memory: Memory, seat: Seat) -> bool:
+        if wanted := seat.newer and not memory.lost:
+            self.ask(*seat.read, partial(seat.take, memory))
+        return wanted
 
     def collect(self, memory: Memory, *, evict: bool = False) -> None:
         """Bring ``memory`` up to date. With ``evict``, the host's copy is then the only one."""
-        if not self._tenant or self._tenant.memory() is not memory:
-            return
-        image, _, streams = self._tenant
-        if not memory.lost:
-            self._read_back(image, memory, streams)
-        if evict:
-            self._tenant = None
-
-    def _evict(self) -> None:
-        if self._tenant and (memory := self._tenant.memory()):
-            self.collect(memory)
-        self._tenant = None
-
-    def _read_back(self, image: Image, memory: Memory, streams: range) -> None:
-        count = len(streams)
-        request, vector_bytes, state_bytes = _state_request(
-            count * image.stride, bool(image.states)
-        )
-        reply = self.exchange(request, vector_bytes + state_bytes + STATUS_BYTES)
-        banks = commands.status(reply[-STATUS_BYTES:])["banks"] & ((1 << count) - 1)
-        both = np.ndarray((count, image.stride, 2), np.uint16, reply)
-        if banks in (0, (1 << count) - 1):  # as it is unless some streams have been held
-            vectors = both[..., banks & 1]
-        else:
-            vectors = both[np.arange(count), :, banks >> np.arange(count) & 1]
-        states = np.ndarray((count, state_bytes // 8 // count), np.int64, reply, vector_bytes)
-        for name in image.memory:
-            memory.values[name][streams.start : streams.stop] = (
-                sign_extended(states[:, image.states[name].range])
-                if name in image.states
-                else vectors[:, image.vectors[name].range]
-            )
+        if seats := self._seats.get(memory):
+            for seat in seats.values():
+                self._fetch(memory, seat)
+        self.flush()
+        if evict and seats:
+            seats.clear()
 
     def close(self) -> None:
         """Release the link. A stream's state can still be read afterwards."""
-        if self._closed:
-            return
         try:
-            self._evict()
-        except LinkError:
-            pass  # the stream concerned says so when it is next used
+            with suppress(LinkError):  # the streams concerned say so when they are next used
+                for memory in list(self._seats):
+                    self.collect(memory, evict=True)
         finally:
-            self._closed = True
-            self._link.close()
-
-
-@lru_cache(maxsize=64)
-def _state_request(entries: int, has_states: bool) -> tuple[bytes, int, int]:
-    """The commands that read streams' memories and the status, and the two memories' sizes."""
-    vectors, states = 4 * entries, 8 * entries * has_states
-    request = commands.read(Region.VECTORS, vectors) + commands.read(Region.STATE, states)
-    return request + READ_STATUS, vectors, states
-
-
-def sign_extended(entries: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Wide values from entries of ``Region.STATE``."""
-    return entries << (64 - WIDE_BITS) >> (64 - WIDE_BITS)
-
-
-def _identify(identity: dict[str, int], expected: Config | None) -> Config:
-    if identity["magic"] != protocol.MAGIC:
-        raise LinkError("the device does not identify itself as a Tidegate core")
-    if identity["version"] != protocol.VERSION:
-        raise LinkError(
-            f"the device speaks protocol version {identity['version']} and this library version "
-            f"{protocol.VERSION}; build and flash a bitstream with this library"
-        )
-    found = Config(name="custom", **{name: identity[name] for name in Config().sizes})
-    found = next((config for config in CONFIGS.values() if config == found), found)
-    if expected is not None and found != expected:
-        differences = ", ".join(
-            f"{name} is {size}, not {expected.sizes[name]}"
-            for name, size in found.sizes.items()
-            if size != expected.sizes[name]
-        )
-        raise ConfigError(
-            f"the device has configuration {found.name!r}, not {expected.name!r}: {differences}"
-        )
-    return expected or found
+            super().close()

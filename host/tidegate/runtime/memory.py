@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from tidegate_hdl.errors import InputError
 from tidegate_hdl.formats import WIDE_MAX, WIDE_MIN, WIDE_ONE
+from tidegate_sim.arithmetic import narrow, operand_value
 
 from ..compiler.arrays import as_array, bounded, shaped
 from ..compiler.lower import home_of, vector_of
@@ -18,7 +19,7 @@ State = dict[str, LSTMState | NDArray[np.float64]]
 
 
 class Memory:
-    """All that some streams carry: wide state as int64, and vectors as fp16 bits.
+    """All that some streams carry: wide state as int64, and vectors as ``Float21`` bits.
 
     Part of it may be newer on the device. ``Driver.collect`` brings that part back.
     """
@@ -26,7 +27,7 @@ class Memory:
     def __init__(self, widths: Mapping[Name, int], streams: int) -> None:
         self.streams = streams
         self.values: dict[Name, NDArray] = {
-            name: np.zeros((streams, width), np.int64 if name.role == STATE else np.uint16)
+            name: np.zeros((streams, width), np.int64 if name.role == STATE else np.uint32)
             for name, width in widths.items()
         }
         self.lost: str | None = None
@@ -48,11 +49,11 @@ class Memory:
 
     def _exact(self, name: Name) -> NDArray[np.float64]:
         values = self.values[name]
-        return values / WIDE_ONE if name.role == STATE else values.view(np.float16).astype(float)
+        return values / WIDE_ONE if name.role == STATE else operand_value(values)
 
     def fill(self, parts: Mapping[Name, tuple[str, NDArray]], layers: Sequence[Layer]) -> None:
         """Take the values that ``state_parts`` found, rounded as the device would have them."""
-        # The fp16 copies that the array reads of a GRU's h and of the c behind a peephole.
+        # The narrower copies that the array reads of a GRU's h and of the c behind a peephole.
         copies = {
             e.name: vector_of(e, e.accumulated)
             for e in layers
@@ -65,7 +66,7 @@ class Memory:
             if name.role == STATE:
                 self.values[name], name = wide, copies[name.owner]
             if name in self.values:
-                self.values[name] = (wide / WIDE_ONE).astype(np.float16).view(np.uint16)
+                self.values[name] = narrow(wide).astype(np.uint32)
 
 
 def state_parts(state: Any, layers: Sequence[Layer]) -> dict[Name, tuple[str, NDArray]]:

@@ -1,77 +1,98 @@
 """Run an operation's tiles. Each is loaded once, and serves every row before the next."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiler.arrays import Halves
-from ..compiler.operations import Name
-from ..compiler.tiles import SUM_PARTS, Tile, independent, sum_name
-from .driver import Driver
-from .frames import Fault, blocks, pack, run_singly, run_together
+from tidegate_hdl.config import ROWS
+from tidegate_hdl.formats import WIDE_BITS
+from tidegate_hdl.protocol import Region
+from tidegate_sim.arithmetic import wrap
 
-RawSums = dict[int, NDArray[np.int64]]
-"""For each lane, sums with the very bits that the device emitted, along a last axis of units."""
+from ..compiler import commands
+from ..compiler.arrays import Halves
+from ..compiler.ports import Output
+from ..compiler.tiles import Tile, raw_sums
+from .frames import Locate, Read, Runs, blocks, pack, unpack
+from .memory import Memory
 
 
 class TiledRows:
     """Rows that do not depend on each other, on their way through one operation.
 
-    ``read(name, previous)`` gives an operand's vector for every row. ``sums`` and ``states`` are
-    what the rows start from, and are updated in place.
+    ``read`` gives an operand's vector for every row, and ``locate`` says which row is whose.
     """
 
     def __init__(
-        self,
-        rows: int,
-        units: int,
-        read: Callable[[Name, bool], Halves],
-        sums: RawSums,
-        states: NDArray[np.int64] | None = None,
+        self, runs: Runs, memory: Memory, shape: tuple[int, int], read: Read, locate: Locate
     ) -> None:
-        self._shape, self._read, self._states = (rows, units), read, states
-        self.sums = sums
-        self.results: dict[Name, Halves] = {}
-        self.saturations = 0
+        self._runs, self._memory = runs, memory
+        self._shape, self._read, self._locate = shape, read, locate
+        self.results: dict[Output, NDArray] = {}
+        """Each ``[rows, units]``. Tiles that resume find their raw sums here."""
+        self._waiting: list[tuple[Tile, Halves]] = []
 
-    def run(self, driver: Driver, tiles: Sequence[Tile]) -> None:
-        if independent(tiles):
-            tiles = sorted(tiles, key=lambda tile: tile.image is not driver.image)
+    @property
+    def sums(self) -> dict[int, NDArray[np.int64]]:
+        return {n: self.results[raw_sums(n)] for n in range(ROWS) if raw_sums(n) in self.results}
+
+    def run(self, tiles: Sequence[Tile], states: NDArray[np.int64] | None = None) -> None:
+        """``states`` are those of the rows, and are updated in place."""
         for tile in tiles:
-            driver.load(tile.image)
-            extra = tile.image.biases.nbytes if tile.resumed else 0
-            for rows in blocks(tile.image, self._shape[0], extra=extra):
-                try:
-                    self._store(tile, rows, self._send(driver, tile, rows))
-                except Fault as fault:
-                    fault.frame += rows.start
-                    raise
+            if tile.resumed and tile.units.start == 0:
+                self._store()
+            emitted = np.empty((self._shape[0], 1, tile.image.reply_halves), np.uint16)
+            if states is not None and tile.image.stream_map.states:
+                self._send_singly(tile, emitted, states[:, tile.units])
+            elif tile.resumed:
+                self._send_singly(tile, emitted, None)
+            else:
+                self._send_together(tile, emitted)
+            self._waiting.append((tile, emitted))
+        self._store()
 
-    def _send(self, driver: Driver, tile: Tile, rows: slice) -> Halves:
-        image = tile.image
-        frames = pack(image, (rows.stop - rows.start,), lambda *key: self._read(*key)[rows])
-        states = (
-            self._states[rows, tile.units] if self._states is not None and image.states else None
-        )
-        if not tile.resumed and states is None:
-            return run_together(driver, image, frames).emitted
-        sums = {(image.operations[0], n): self.sums[n][rows, tile.units] for n in tile.resumed}
-        replies = run_singly(driver, image, frames, sums, states)
-        self.saturations += replies.saturations
-        if states is not None and replies.states is not None:
-            states[:] = replies.states
-        return replies.emitted
+    def _frames(self, tile: Tile, rows: slice) -> Halves:
+        steps = np.zeros(rows.stop - rows.start, np.uint16)
+        return pack(tile.image, steps, self._read, rows)[:, None]
 
-    def _store(self, tile: Tile, rows: slice, emitted: Halves) -> None:
-        outputs = tile.image.outputs
-        for lane in tile.suspended:
-            if lane not in self.sums:
-                self.sums[lane] = np.zeros(self._shape, np.int64)
-            halves = self.sums[lane].view(np.uint16).reshape(*self._shape, -1)
-            for index, part in enumerate(SUM_PARTS):
-                halves[rows, tile.units, index] = emitted[:, outputs[sum_name(lane, part)]]
-        for name, where in () if tile.suspended else outputs.items():
-            if name not in self.results:
-                self.results[name] = np.zeros(self._shape, np.uint16)
-            self.results[name][rows, tile.units] = emitted[:, where]
+    def _locate_from(self, row: int, frame: int) -> tuple[int, int]:
+        return self._locate(row + frame)
+
+    def _send_together(self, tile: Tile, emitted: Halves) -> None:
+        seat, _ = self._runs.driver.seat(tile.image.stream_map, self._memory, range(1))
+        for rows in blocks(tile.image, len(emitted)):
+            locate = partial(self._locate_from, rows.start)
+            self._runs.send(tile.image, seat, self._frames(tile, rows), emitted[rows], locate)
+
+    def _send_singly(self, tile: Tile, emitted: Halves, states: NDArray[np.int64] | None) -> None:
+        """Give each row a RUN of its own, which starts from its sums and its state."""
+        image, driver = tile.image, self._runs.driver
+        operation = image.operations[0]
+        seat, _ = driver.seat(image.stream_map, self._memory, range(1))
+        sums = {(operation, n): self.results[raw_sums(n)][:, tile.units] for n in tile.resumed}
+        for rows in blocks(image, len(emitted)):
+            for row, frame in enumerate(self._frames(tile, rows), rows.start):
+                if states is not None:
+                    driver.queue(commands.write_streams(Region.STATE, states[row], seat.base))
+                starts = {key: values[row] for key, values in sums.items()} or None
+                locate = partial(self._locate_from, row)
+                self._runs.send(image, seat, frame[None], emitted[row], locate, starts=starts)
+                if states is not None and operation.writes_state:
+                    request = commands.read_streams(Region.STATE, seat.base, operation.units)
+                    driver.ask(request, states[row].nbytes, partial(_take_state, states[row]))
+
+    def _store(self) -> None:
+        if self._waiting:
+            self._runs.flush()
+        for tile, emitted in self._waiting:
+            for output, values in unpack(tile.image, emitted[:, 0]).items():
+                if output not in self.results:
+                    self.results[output] = np.zeros(self._shape, values.dtype)
+                self.results[output][:, tile.units] = values
+        self._waiting.clear()
+
+
+def _take_state(state: NDArray[np.int64], reply: bytes) -> None:
+    state[:] = wrap(np.frombuffer(reply, np.int64), WIDE_BITS)

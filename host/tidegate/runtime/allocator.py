@@ -1,0 +1,71 @@
+"""Share a device's memories among programs and streams, and evict only what is in the way."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import TypeVar
+
+from tidegate_hdl.protocol import Region
+
+ticks = count()
+"""A clock that only orders events."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Tenant:
+    """Something that holds a range of some memories."""
+
+    family: int
+    """The same for tenants that are used one after another, over and over."""
+    spans: dict[Region, range] = field(default_factory=dict)
+    precious: bool = True
+    """Whether it costs anything to bring back."""
+    arrived: int = field(default_factory=ticks.__next__)
+    used: int = field(default_factory=ticks.__next__)
+
+
+AnyTenant = TypeVar("AnyTenant", bound=Tenant)
+
+
+def in_order_of_eviction(tenants: Iterable[AnyTenant], family: int) -> list[AnyTenant]:
+    """Who goes first to make room for one of ``family``.
+
+    Others go by how long they have been idle. That rule would have a family that does not fit evict
+    each member just before its turn, so there the latest to arrive goes, and the earliest stay.
+    """
+
+    def rank(tenant: Tenant) -> tuple[bool, bool, int]:
+        kin = tenant.family == family
+        return tenant.precious, kin, -tenant.arrived if kin else tenant.used
+
+    return sorted(tenants, key=rank)
+
+
+def make_room(
+    tenants: Iterable[Tenant], region: Region, size: int, room: int, newcomer: Tenant, keep: object
+) -> tuple[range, list[Tenant]]:
+    """A range of ``size`` words in a memory of ``room``, and who must leave it. ``keep`` stays."""
+    holders = [tenant for tenant in tenants if region in tenant.spans]
+    spans = sorted((tenant.spans[region] for tenant in holders), key=lambda span: span.start)
+    if (start := _first_gap(spans, size, room)) is not None:
+        return range(start, start + size), []
+    for tenant in in_order_of_eviction(holders, newcomer.family):
+        if tenant is not keep:
+            spans.remove(tenant.spans[region])
+            if (start := _first_gap(spans, size, room)) is not None:
+                found = range(start, start + size)
+                return found, [each for each in holders if overlap(each.spans[region], found)]
+    raise AssertionError("the compiler makes nothing that does not fit")
+
+
+def overlap(a: range, b: range) -> bool:
+    return a.start < b.stop and b.start < a.stop
+
+
+def _first_gap(spans: Sequence[range], size: int, room: int) -> int | None:
+    start = 0
+    for span in spans:
+        if span.start - start >= size:
+            break
+        start = span.stop
+    return start if start + size <= room else None

@@ -1,0 +1,86 @@
+"""What a network costs on a configuration, found by rehearsing it on a core that only keeps time.
+
+The rehearsal sends what a real call sends, so there is no second account of it to keep true.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegate_hdl.config import DEFAULT_CONFIG, Config, get_config
+from tidegate_hdl.errors import InputError
+from tidegate_hdl.protocol import Region
+from tidegate_sim.model import StopwatchLink
+
+from ..compiler.operations import Name
+from ..compiler.plan import Placement, Plan
+from ..compiler.scaling import adjust
+from ..compiler.stages import Stage
+from ..links.counting import CountingLink
+from ..network import Network
+from .chunk import Chunk
+from .driver import Driver
+from .executor import Executor, steps_at_once
+from .memory import Memory
+
+_STEPS = 2  # an even count, whose replies need no padding
+_MOST_STREAMS = 64  # beyond this, each further stream costs what the last ones did
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Figures for one step of one stream, in a long run with input always offered."""
+
+    placement: Placement
+    cycles_per_step: float
+    macs_per_step: int
+    """Multiply-adds that the network needs; padding is not counted."""
+    bytes_in_per_step: float
+    bytes_out_per_step: float
+    weight_words: int
+    """Weights beside each multiplier of the fullest row, added up over all stages and tiles."""
+    load_bytes: int
+    """Sent once if the network is resident, and otherwise again for each chunk."""
+
+
+def _rehearse(
+    network: Network, plan: Plan, stages: Sequence[Stage], streams: int
+) -> tuple[NDArray[np.float64], float]:
+    """The cycles, bytes in and bytes out of a step of all streams, and the bytes in besides."""
+    core = StopwatchLink(plan.config)
+    link = CountingLink(core)
+    driver, memory, costs = Driver(link, plan.config), Memory(plan.memory, streams), []
+    for steps in (_STEPS, _STEPS, 2 * _STEPS):
+        before = core.cycles, *link.traffic[:2]
+        zeros = {Name(n): np.zeros((steps, streams, w), np.uint16) for n, w in network.inputs.items()}
+        chunk = Chunk(zeros, np.zeros((steps, streams), np.uint16))
+        Executor(driver, memory, chunk, 0, lambda _: None).run(plan, stages)
+        costs.append(np.subtract((core.cycles, *link.traffic[:2]), before))
+    cold, short, long = costs
+    step = (long - short) / _STEPS
+    return step, (cold if plan.image else short)[1] - _STEPS * step[1]
+
+
+def estimate(network: Network, config: Config | str = DEFAULT_CONFIG, streams: int = 1) -> Estimate:
+    """The placement and cost of a network when this many streams run together."""
+    if streams < 1:
+        raise InputError(f"streams is {streams}; expected at least 1")
+    network = adjust(network).network
+    plan = Plan(network, get_config(config))
+    stages, rehearsed = plan.stages(steps_at_once(plan, streams), streams), min(streams, _MOST_STREAMS)
+    step, load_bytes = _rehearse(network, plan, stages, rehearsed)
+    if streams > rehearsed:
+        half, _ = _rehearse(network, plan, stages, rehearsed // 2)
+        step += (step - half) * (streams - rehearsed) / (rehearsed // 2)
+    cycles, bytes_in, bytes_out = (step / streams).tolist()
+    return Estimate(
+        placement=plan.placement,
+        cycles_per_step=cycles,
+        macs_per_step=sum(layer.multiply_adds for layer in network.layers),
+        bytes_in_per_step=bytes_in,
+        bytes_out_per_step=bytes_out,
+        weight_words=sum(image.needs[Region.WEIGHTS] for s in stages for image in s.images),
+        load_bytes=round(load_bytes),
+    )

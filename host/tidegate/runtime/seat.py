@@ -1,0 +1,84 @@
+"""The part of a device where some streams keep their state, and how that state gets in and out."""
+
+import weakref
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tidegate_hdl.formats import WIDE_BITS
+from tidegate_hdl.protocol import Region
+from tidegate_sim.arithmetic import wrap
+
+from ..compiler import commands
+from ..compiler.commands import STREAM_ENTRY_BYTES
+from ..compiler.stream_map import StreamMap
+from .allocator import Tenant, overlap
+from .memory import Memory
+
+
+@dataclass(eq=False, kw_only=True)
+class Seat(Tenant):
+    """For ``streams`` of a ``Memory``. Nobody will miss the state of one that has been dropped."""
+
+    memory: "weakref.ref[Memory]"
+    stream_map: StreamMap
+    streams: range
+    base: int = 0
+    park_base: int = 0
+    banks: int = 0
+    """For each stream, the bank that its latest step wrote."""
+    newer: bool = False
+    """Whether the device's state is newer than the host's."""
+
+    @property
+    def needs(self) -> dict[Region, int]:
+        count, stream_map = len(self.streams), self.stream_map
+        return {Region.VECTORS: count * stream_map.stride, Region.BIASES: count * stream_map.parking}
+
+    def shares_state(self, other: "Seat") -> bool:
+        names = self.stream_map.memory.keys()
+        return overlap(self.streams, other.streams) and not names.isdisjoint(other.stream_map.memory)
+
+    def is_zero(self, memory: Memory) -> bool:
+        rows = slice(self.streams.start, self.streams.stop)
+        return not any(np.count_nonzero(memory.values[n][rows]) for n in self.stream_map.memory)
+
+    def write(self, memory: Memory) -> bytes:
+        """The commands that put the host's state on the device."""
+        stream_map, rows = self.stream_map, slice(self.streams.start, self.streams.stop)
+        vectors = np.zeros((len(self.streams), stream_map.stride, 2), np.uint32)
+        states = np.zeros((len(self.streams), stream_map.stride * bool(stream_map.states)), np.int64)
+        for name in stream_map.memory:
+            if name in stream_map.states:
+                states[:, stream_map.states[name]] = memory.values[name][rows]
+            else:
+                vectors[:, stream_map.vectors[name]] = memory.values[name][rows, :, None]
+        written = commands.write_streams(Region.VECTORS, vectors, self.base)
+        return written + commands.write_streams(Region.STATE, states, self.base)
+
+    @cached_property
+    def read(self) -> tuple[bytes, int]:
+        """The commands that fetch the state, and the size of their reply."""
+        count = self.needs[Region.VECTORS]
+        regions = [Region.VECTORS, Region.STATE] if self.stream_map.states else [Region.VECTORS]
+        request = b"".join(commands.read_streams(region, self.base, count) for region in regions)
+        return request, len(regions) * count * STREAM_ENTRY_BYTES
+
+    def take(self, memory: Memory, reply: bytes) -> None:
+        """Bring the host's state up to date from the reply to ``read``."""
+        stream_map, count = self.stream_map, len(self.streams)
+        rows = slice(self.streams.start, self.streams.stop)
+        entries = np.frombuffer(reply, np.int64).reshape(-1, count, stream_map.stride)
+        both = entries[0].view(np.uint32)
+        vectors = both[:, self.banks & 1 :: 2]
+        if 0 < self.banks < (1 << count) - 1:
+            odd = self.banks >> np.arange(count)[:, None] & 1
+            vectors = np.where(odd, both[:, 1::2], both[:, ::2])
+        for name in stream_map.memory:
+            memory.values[name][rows] = (
+                wrap(entries[1, :, stream_map.states[name]], WIDE_BITS)
+                if name in stream_map.states
+                else vectors[:, stream_map.vectors[name]]
+            )
+        self.newer = False
