@@ -1,5 +1,7 @@
 """The model's end of the protocol."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from tidegate_hdl import protocol
@@ -10,20 +12,22 @@ from tidegate_hdl.protocol import WORD_BYTES, Opcode, Region
 
 from . import plain
 from .machine import Code, Halfwords, Machine, decode, encode
+from .quick import Quick, Unusual
 
 _HEADER_BYTES = protocol.size_bytes(protocol.Header)
 _PER_RUN = ("saturations", "clean_instructions", "clean_units", "operand_fault", "overflow_fault")
 _PIECE_FRAMES = 512  # all that one fault can send down the slow route
-_DATA = (Region.BIASES, Region.VECTORS, Region.STATE)
+_CODE = (Region.SETTINGS, Region.PROGRAM, Region.MODES)
 
 
 class ModelLink:
     """A link to a core made of NumPy. Without ``batched``, it runs an instruction at a time."""
 
     def __init__(self, config: Config, *, batched: bool = True) -> None:
-        self.config, self._may_batch = config, batched
+        self.config = config
         self._machine = Machine(config)
         self._code: Code | None = None
+        self._quick = Quick(self._machine) if batched else None
 
     def reset(self) -> None:
         self._machine.status = dict.fromkeys(self._machine.status, 0)
@@ -41,7 +45,7 @@ class ModelLink:
         return reply
 
     def _commands(self, request: bytes) -> list[bytes]:
-        replies, at = [], 0
+        replies, at = list[bytes](), 0
         while at < len(request):
             header = decode(protocol.Header, bytes(request[at : at + _HEADER_BYTES]))
             at += _HEADER_BYTES
@@ -53,10 +57,11 @@ class ModelLink:
             elif opcode == Opcode.READ.value:
                 replies.append(self._read(Region(header["region"]), offset, count))
             elif opcode == Opcode.RUN.value:
-                code = self._code or self._prepare()
+                code = self._code = self._code or self._machine.code()
                 width = 2 * code.setting("frame_words")
                 frames = np.frombuffer(request, np.uint16, count * width, at).reshape(count, width)
-                replies.append(self._run(code, frames))
+                reply = self._run(code, frames)
+                replies += reply, bytes(-len(reply) % WORD_BYTES)
                 at += frames.nbytes
             else:
                 self._machine.status["bad_command"] = 1
@@ -64,8 +69,10 @@ class ModelLink:
 
     def _write(self, region: Region, offset: int, payload: Halfwords) -> None:
         self._machine.write(region, offset, payload)
-        if region not in _DATA:
+        if region in _CODE:
             self._code = None
+        elif region == Region.WEIGHTS and self._quick:
+            self._quick.forget(offset, len(payload) // self.config.columns)
 
     def _read(self, region: Region, offset: int, count: int) -> bytes:
         machine, size = self._machine, count * WORD_BYTES
@@ -79,11 +86,6 @@ class ModelLink:
             contents = {Region.VECTORS: machine.vectors}[region].tobytes()
         return contents[2 * offset : 2 * offset + size]
 
-    def _prepare(self) -> Code:
-        code = self._machine.code()
-        self._code = code
-        return code
-
     def _run(self, code: Code, frames: Halfwords) -> bytes:
         status, replies = self._machine.status, list[bytes]()
         for name in _PER_RUN:
@@ -95,8 +97,10 @@ class ModelLink:
                 replies.append(bytes(len(replies[0]) // size * len(piece)))
             else:
                 replies.append(self._run_piece(code, piece))
-        reply = b"".join(replies)
-        return reply + bytes(-len(reply) % WORD_BYTES)
+        return b"".join(replies)
 
     def _run_piece(self, code: Code, frames: Halfwords) -> bytes:
+        if self._quick:
+            with suppress(Unusual):
+                return self._quick.run(code, frames)
         return plain.run(self._machine, code, frames)

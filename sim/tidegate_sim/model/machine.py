@@ -37,7 +37,7 @@ def encode(struct: Any, fields: dict[str, int]) -> bytes:
 
 
 class Code(NamedTuple):
-    """The bits of everything that decides what a frame does, but for weights and biases."""
+    """The bits of all that decides what a frame does, but for data and where the streams are."""
 
     settings: bytes
     program: bytes
@@ -102,11 +102,14 @@ class Machine:
             self.vectors[start // 4 : stop // 4 + 1] &= OPERAND_MASK
         elif region == Region.SETTINGS and stop == len(halves):
             self.status["banks"] = int(halves[-2])
-            halves[-2:] = 0  # they are no part of the code
+
+    @property
+    def stream_base(self) -> int:
+        return decode(protocol.Settings, self.regions[Region.SETTINGS].tobytes())["stream_base"]
 
     def code(self) -> Code:
-        settings = self.regions[Region.SETTINGS].tobytes()
-        fields = decode(protocol.Settings, settings)
+        fields = decode(protocol.Settings, self.regions[Region.SETTINGS].tobytes())
+        settings = encode(protocol.Settings, fields | {"stream_base": 0, "banks": 0})
         entries = self.regions[Region.PROGRAM].reshape(self.config.program_words, -1)
         program = entries[fields["first_instruction"] : fields["last_instruction"] + 1]
         return Code(settings, program.tobytes(), self.regions[Region.MODES].tobytes())

@@ -37,7 +37,7 @@ class _Frame:
         self.sums = np.zeros((ROWS, machine.config.columns), np.int64)
         self._status["banks"] ^= (self.step != Step.HOLD and not code.setting("resumes")) << stream
         bank = self._status["banks"] >> stream & 1
-        base = code.setting("stream_base") + stream * code.setting("stream_stride")
+        base = machine.stream_base + stream * code.setting("stream_stride")
         self._parking = code.setting("park_base") + stream * code.setting("park_stride")
         self._states, self._current = machine.states[base:], machine.vectors[base:, bank]
         self._sources = {Source.INPUT: code.inputs(halfwords), Source.CURRENT: self._current}

@@ -4,28 +4,32 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tidegate_hdl.formats import WIDE_BITS, WIDE_FRACTION
+from tidegate_hdl.formats import WIDE_BITS
 from tidegate_hdl.isa import Source, Step
 
-from .. import arithmetic
-from ..arithmetic import Fixed, Flags
-from .digest import Batch, Block, Digest, Term, Unusual
-from .machine import Halfwords, Machine
-from .plain import sum_part
+from ... import arithmetic
+from ...arithmetic import Fixed, Flags
+from ..machine import Halfwords, Machine
+from ..plain import halfwords_of
+from . import operands
+from .digest import Batch, Block, Digest
+from .operands import Values
 from .products import Products
+from .terms import Sums, Term
+from .trace import require
 
 _SUMS_AT_ONCE = 1 << 16
-_WIDE_LSB = np.array(2.0**-WIDE_FRACTION)
+
+Matrices = Sequence[tuple[Term, Products]]
 
 
 class _Prepared(NamedTuple):
     """A block with its weights, and its terms split by whether they can be summed ahead."""
 
     block: Block
-    ahead: Sequence[tuple[Term, Products]]
-    recurring: Sequence[tuple[Term, Products]]
+    ahead: Matrices
+    recurring: Matrices
 
 
 class Batched:
@@ -33,151 +37,206 @@ class Batched:
 
     def __init__(self, machine: Machine, digest: Digest) -> None:
         self._machine, self._digest = machine, digest
-        self._limits: list[tuple[Term, int]] = []
+        self._limits = {source: limits.copy() for source, limits in digest.limits.items()}
+        self._lines: list[int] = []
         self._loops = [
             [self._prepare(digest.blocks[number], loop.start) for number in loop]
             for loop in digest.loops
         ]
-        streams = np.arange(digest.streams)
-        self._streams, self._places = streams, streams[:, None] * digest.stride + digest.addresses
-        self._states = machine.states[: digest.streams * digest.stride].reshape(digest.streams, -1)
+        self._parkings = [(each, self._matrices(each.sums)) for each in digest.parkings]
+        self.lines = range(min(self._lines, default=0), max(self._lines, default=0))
+        """Those of each row's weights that it has read."""
+        self._streams = np.arange(digest.streams)[:, None]
+        self._offsets = self._streams * digest.stride + np.arange(digest.width)
+
+    def _matrices(self, sums: Sums) -> Matrices:
+        matrices = []
+        for term in sums.terms:
+            length, start = term.operands.stop - term.operands.start, 0
+            weights = np.empty((length, sum(units for _, units in term.weights)), np.uint16)
+            for walks, units in term.weights:
+                for _, address, count, row, line, _ in walks:
+                    place = weights[address - term.operands.start :][:count, start : start + units]
+                    place[:] = self._machine.weights[row, line : line + count, :units]
+                    self._lines += line, line + count
+                start += units
+            matrices.append((term, products := Products(weights)))
+            limits = self._limits[term.source][term.operands]
+            np.minimum(limits, products.limit, out=limits)
+        return matrices
 
     def _prepare(self, block: Block, first_in_loop: int) -> _Prepared:
-        ahead: list[tuple[Term, Products]] = []
-        recurring: list[tuple[Term, Products]] = []
-        for term in block.terms:
-            limit = term.limit
-            if term.weights:
-                memory = self._machine.weights
-                pieces = [memory[r, at : at + term.length, :width] for r, at, width in term.weights]
-                products = Products(np.concatenate(pieces, axis=1))
-                limit = min(limit, products.limit)
-                (ahead if term.producer < first_in_loop else recurring).append((term, products))
-            self._limits.append((term, limit))
+        ahead, recurring = [], []
+        for term, products in self._matrices(block.sums):
+            writers = self._digest.writers[term.operands]
+            known = term.source is Source.INPUT or writers.max() < first_in_loop
+            (ahead if known else recurring).append((term, products))
         return _Prepared(block, ahead, recurring)
 
     def run(self, frames: Halfwords) -> bytes:
-        """What ``plain.run`` gives. On ``Unusual``, the machine is as it was."""
-        machine, digest = self._machine, self._digest
-        if len(frames) % digest.streams or not len(frames):
-            raise Unusual
-        run = _Run(machine, frames, digest, arithmetic.wrap(self._states, WIDE_BITS))
-        banks = (machine.status["banks"] >> self._streams & 1)[:, None]
-        run.results[: digest.streams, digest.stored] = machine.vectors[self._places, banks]
+        machine, digest, streams = self._machine, self._digest, self._digest.streams
+        require(len(frames) and len(frames) % streams == 0)
+        require(digest.closed or len(frames) == streams)
+        places = machine.stream_base + self._offsets
+        require(not places.size or places[-1, -1] < machine.config.vector_words)
+        run = _Run(machine, frames, digest, arithmetic.wrap(machine.states[places], WIDE_BITS))
+        banks = machine.status["banks"] >> self._streams & 1
+        if digest.width:
+            self._fetch_vectors(run, places, banks)
         for loop in self._loops:
             run.loop(loop)
-        for term, limit in self._limits:
-            if (run.operands(term, 0, len(frames)) & 0x7FFF).max() > limit:
-                raise Unusual
-        self._commit(run, banks)
+        for source, limits in self._limits.items():
+            require(not (np.abs(run.sources[source]) > limits).any())
 
-        emitted = run.results[digest.streams :].take(digest.emitted, axis=1)
+        self._park(run)
+        self._commit(run, places, banks)
+        emitted = np.empty((len(frames), len(digest.emitted_when_held)), np.uint16)
+        for emit, results, where in digest.emissions:
+            emitted[:, where] = halfwords_of(run.results[:, results], emit)
         if run.held is not None:
             emitted *= ~run.held | digest.emitted_when_held
         return emitted.tobytes()
 
-    def _commit(self, run: "_Run", banks: NDArray[np.int64]) -> None:
+    def _fetch_vectors(self, run: "_Run", places: Fixed, banks: Fixed) -> None:
+        digest, vectors, streams = self._digest, self._machine.vectors, self._digest.streams
+        previous = banks
+        if not digest.closed:
+            other = banks ^ (1 if run.held is None else ~run.held)
+            previous, current = (other, banks) if digest.resumes else (banks, other)
+            run.vectors[streams:] = operands.from_bits(vectors[places, current])
+        run.vectors[:streams] = operands.from_bits(vectors[places, previous])
+        if run.continuing is not None:
+            run.vectors[:streams] *= run.continuing[:streams]
+
+    def _park(self, run: "_Run") -> None:
+        """Leave parked what the last step parked."""
+        stop = len(run.results)
+        start = stop - self._digest.streams
+        parked = []
+        for (holds, sums, columns, entries), matrices in self._parkings:
+            totals = run.summed(sums, matrices, start, stop)
+            if holds and run.held is not None:
+                np.copyto(totals, run.summed(sums, (), start, stop), where=run.held[start:])
+            parked.append((entries, arithmetic.wrap(totals[:, columns])))
+        for entries, totals in parked:
+            self._machine.biases.put(entries, totals)
+
+    def _commit(self, run: "_Run", places: Fixed, banks: Fixed) -> None:
         """Leave the memories and the status as the last frames would have."""
         machine, digest, status = self._machine, self._digest, self._machine.status
-        history = run.results.reshape(-1, digest.streams, digest.units)
-        steps = len(history) - 1
-        if run.held is None:
-            banks = banks ^ steps & 1
-            before = history[-2].take(digest.stored, axis=1)
-            status["banks"] ^= (steps & 1) * ((1 << digest.streams) - 1)
-        else:
-            live = ~run.held.reshape(steps, digest.streams)
-            swaps = live.sum(axis=0)[:, None]
-            last = history[steps - 1 - live[::-1].argmax(axis=0), self._streams][:, digest.stored]
-            before = np.where(swaps, last, machine.vectors[self._places, 1 - banks])
-            banks = banks ^ swaps & 1
-            status["banks"] ^= int(((swaps[:, 0] & 1) << self._streams).sum())
-        machine.vectors[self._places, 1 - banks] = before
-        machine.vectors[self._places, banks] = history[-1].take(digest.stored, axis=1)
-        self._states[:] = run.states
+        frames, streams = len(run.results), digest.streams
+        steps = frames // streams
+        swaps = np.full((steps, streams), not digest.resumes)
+        if run.held is not None:
+            swaps &= ~run.held.reshape(steps, streams)
+        flips = swaps.sum(axis=0)[:, None] & 1
+        status["banks"] ^= int((flips << self._streams).sum())
+        if digest.width:
+            banks, stored = banks ^ flips, places[:, digest.stored]
+            history = run.vectors.reshape(steps + 1, streams, -1)
+            machine.vectors[stored, banks] = operands.to_bits(history[-1][:, digest.stored])
+            if steps > 1:
+                last_swap = (swaps * np.arange(steps)[:, None]).max(axis=0)
+                later = np.flatnonzero(last_swap)
+                before = history[last_swap[later], later][:, digest.stored]
+                machine.vectors[stored[later], 1 - banks[later]] = operands.to_bits(before)
+            machine.states[places] = run.states
         status["saturations"] += run.saturations
-        status["clean_instructions"] += steps * digest.streams * digest.instructions
-        status["clean_units"] += steps * digest.streams * digest.units
+        status["clean_instructions"] += frames * digest.instructions
+        status["clean_units"] += frames * digest.units
 
 
 class _Run:
-    """Some frames of one RUN. Row ``n + streams`` of ``results`` belongs to frame ``n``."""
+    """Some frames of one RUN. Row ``n + streams`` of ``vectors`` is as frame ``n`` leaves them."""
 
     def __init__(self, machine: Machine, frames: Halfwords, digest: Digest, states: Fixed) -> None:
-        self._biases, self._frames, self._streams = machine.biases, frames, digest.streams
-        self.results = np.zeros((len(frames) + digest.streams, digest.units), np.uint16)
-        self._floats = self.results.view(np.float16)
+        self._biases, self._streams = machine.biases, digest.streams
+        self.results = np.empty((len(frames), digest.results), np.int64)
+        self.vectors = np.zeros((len(frames) + digest.streams, digest.width))
+        inputs = operands.from_halves(frames[:, 1 : 1 + digest.narrow_inputs])
+        if (wide := frames[:, 1 + digest.narrow_inputs :]).shape[1] > 1:
+            bits = np.ascontiguousarray(wide[:, : wide.shape[1] // 2 * 2]).view(np.uint32)
+            inputs = np.concatenate([inputs, operands.from_bits(bits)], axis=1)
+        self.sources = {
+            Source.INPUT: inputs,
+            Source.CURRENT: self.vectors[digest.streams :],
+            Source.PREVIOUS: self.vectors[: -digest.streams],
+        }
+        self._current, self._previous = self.sources[Source.CURRENT], self.sources[Source.PREVIOUS]
         self.states, self.saturations = states, 0
         self.held: Flags | None = None
-        self._continuing: Flags | None = None
-        if (kinds := frames[:, :1]).any():
-            if kinds.max() > Step.HOLD.value:
-                raise Unusual
+        self.continuing: Flags | None = None
+        self._last_reset = -1
+        if np.count_nonzero(kinds := frames[:, :1]):
+            require(kinds.max() <= Step.HOLD.value)
             held, resets = kinds == Step.HOLD.value, kinds == Step.RESET.value
             self.held = held if held.any() else None
-            self._continuing = ~resets if resets.any() else None
+            if resets.any():
+                self.continuing, self._last_reset = ~resets, int(np.flatnonzero(resets)[-1])
 
-    def operands(self, term: Term, start: int, stop: int) -> Halfwords:
-        if term.source is Source.INPUT:
-            return self._frames[start:stop, term.operands]
-        if term.source is Source.CURRENT:
-            return self.results[start + self._streams : stop + self._streams, term.operands]
-        operands = self.results[start:stop, term.operands]
-        return operands if self._continuing is None else operands * self._continuing[start:stop]
+    def _operands(self, term: Term, start: int, stop: int) -> Values:
+        if term.source is not Source.PREVIOUS:
+            return self.sources[term.source][start:stop, term.operands]
+        values = self._previous[start:stop, term.operands]
+        if self.continuing is not None and start <= self._last_reset:
+            return values * self.continuing[start:stop]
+        return values
+
+    def summed(self, sums: Sums, matrices: Matrices, start: int, stop: int) -> Fixed:
+        """The biases and these products, for some whole steps."""
+        totals = self._biases.take(sums.biases)
+        if stop - start > self._streams:
+            totals = np.tile(totals, ((stop - start) // self._streams, 1))
+        for term, products in matrices:
+            totals[:, term.sums] += products(self._operands(term, start, stop))
+        return totals
 
     def loop(self, blocks: Sequence[_Prepared]) -> None:
         """Take blocks through every frame."""
-        streams, frames = self._streams, len(self._frames)
+        streams, frames = self._streams, len(self.results)
         recurs = any(
             block.holds
             or recurring
-            or any(b.write_state or b.state_source.value for b in block.batches)
+            or any(b.write_state or b.state_source is not Source.ZERO for b in block.batches)
             for block, _, recurring in blocks
         )
-        biases = [[self._biases.take(b.biases) for b in each.block.batches] for each in blocks]
-        width = sum(each.block.width for each in blocks) + 1
+        width = sum(each.block.sums.width for each in blocks) + 1
         span = max(_SUMS_AT_ONCE // (width * streams), 1) * streams
         for first in range(0, frames, span):
             last = min(first + span, frames)
-            ahead = [self._ahead(each, first, last) for each in blocks]
-            work = list(zip(blocks, ahead, biases, strict=True))
+            work = [(each, self.summed(each.block.sums, each.ahead, first, last)) for each in blocks]
             stride = streams if recurs else last - first
             for start in range(first, last, stride):
                 stop = start + stride
-                for (block, _, recurring), known, block_biases in work:
+                for (block, _, recurring), known in work:
                     sums = known[start - first : stop - first]
                     for term, products in recurring:
-                        sums[:, term.sums] += products(self.operands(term, start, stop))
-                    for batch, bias in zip(block.batches, block_biases, strict=True):
-                        self._drain(batch, sums[:, batch.sums] + bias, start, stop, block.holds)
+                        sums[:, term.sums] += products(self._operands(term, start, stop))
+                    for batch in block.batches:
+                        self._drain(batch, sums[:, batch.sums], start, stop, block.holds)
 
-    def _ahead(self, prepared: _Prepared, start: int, stop: int) -> Fixed:
-        sums = np.zeros((stop - start, prepared.block.width), np.int64)
-        for term, products in prepared.ahead:
-            sums[:, term.sums] += products(self.operands(term, start, stop))
-        return sums
-
-    def _drain(self, batch: Batch, sums: Fixed, start: int, stop: int, holds: bool) -> None:
-        place = slice(start + self._streams, stop + self._streams), batch.results
-        if batch.sum_part is not None:
-            self.results[place] = sum_part(sums, batch.sum_part)
+    def _drain(self, batch: Batch, sums: Fixed, start: int, stop: int, holds: int) -> None:
+        results = self.results[start:stop, batch.results]
+        if batch.cell is None:
+            results[...] = sums
             return
         state = 0 if batch.state_source is Source.ZERO else self.states[:, batch.states]
-        if self._continuing is not None and batch.state_source is Source.PREVIOUS:
-            state = state * self._continuing[start:stop]
-        y, state, flags = batch.cell(sums, state)
-        self._floats[place] = y * _WIDE_LSB
+        resets = start <= self._last_reset and batch.state_source is Source.PREVIOUS
+        if resets and self.continuing is not None:
+            state = state * self.continuing[start:stop]
+        results[...], state, flags = batch.cell(sums, state)
 
-        live: Flags | bool = True
-        if holds and self.held is not None:
-            live = ~self.held[start:stop]
-            np.copyto(self.results[place], self.results[start:stop, batch.results], where=~live)
-            if batch.write_state:
-                state = np.where(live, state, self.states[:, batch.states])
+        live = ~self.held[start:stop] if holds and self.held is not None else None
+        if batch.vectors is not None:
+            values = operands.from_wide(results)
+            if live is not None:
+                values = np.where(live, values, self._previous[start:stop, batch.vectors])
+            self._current[start:stop, batch.vectors] = values
         if batch.write_state:
+            if live is not None:
+                state = np.where(live, state, self.states[:, batch.states])
             self.states[:, batch.states] = state
         if flags is not None:
-            saturated, overflow = flags
-            if (overflow & live).any():
-                raise Unusual
-            self.saturations += batch.write_state * int((saturated & live).sum())
+            saturated, overflow = flags if live is None else (each & live for each in flags)
+            require(not overflow.any())
+            self.saturations += batch.write_state * int(saturated.sum())

@@ -18,9 +18,9 @@ from tidegate_hdl.formats import (
 )
 from tidegate_hdl.isa import Function, Position
 
-from .. import arithmetic
-from ..arithmetic import Fixed, Flags, Shaping
-from .machine import Mode
+from ... import arithmetic
+from ...arithmetic import Fixed, Flags, Shaping
+from ..machine import Mode
 
 Value = Any
 """Wide values as ``[rows, units]``, or one Python integer for them all."""
@@ -114,23 +114,23 @@ def _size(value: Value) -> int:
     return abs(value) if type(value) is int else int(np.abs(value).max())
 
 
-def live_lanes(mode: Mode) -> list[int]:
-    """The lanes that are not constant, with sigmoids and tanhs first."""
-    # A lane that is held at an end of the format can still overflow there.
+def live_gates(mode: Mode) -> list[int]:
+    """The gates that are not constant, with sigmoids and tanhs first."""
+    # A gate that is held at an end of the format can still overflow there.
     live = [n for n in range(ROWS) if not WIDE_MIN < mode[n].low == mode[n].high < WIDE_MAX]
-    return sorted(live, key=lambda lane: mode[lane].function == Function.IDENTITY)
+    return sorted(live, key=lambda gate: mode[gate].function == Function.IDENTITY)
 
 
 class Cell:
-    """Takes the biased sums of the ``live_lanes`` side by side, as ``[rows, lanes × units]``."""
+    """Takes the biased sums of the ``live_gates`` side by side, as ``[rows, gates × units]``."""
 
     def __init__(self, mode: Mode, blend: bool, units: int) -> None:
         self._mode, self._blend, self._units = mode, blend, units
         self._columns = {
-            lane: slice(n * units, (n + 1) * units) for n, lane in enumerate(live_lanes(mode))
+            gate: slice(n * units, (n + 1) * units) for n, gate in enumerate(live_gates(mode))
         }
-        self._curved = [lane for lane in self._columns if mode[lane].function in _CURVED]
-        self._straight = [lane for lane in self._columns if lane not in self._curved]
+        self._curved = [gate for gate in self._columns if mode[gate].function in _CURVED]
+        self._straight = [gate for gate in self._columns if gate not in self._curved]
         self._curves = Curves([mode[n] for n in self._curved], units) if self._curved else None
         output = mode[Position.OUTPUT]
         self._squash = Curves([output], units) if output.function in _CURVED else None
@@ -139,26 +139,26 @@ class Cell:
             for shaping in mode[:ROWS]
         ]
         self._sizes = [
-            WIDE_ONE if lane in self._curved else abs(constant)
-            for lane, constant in enumerate(self._constants)
+            WIDE_ONE if gate in self._curved else abs(constant)
+            for gate, constant in enumerate(self._constants)
         ]
 
     def __call__(self, sums: Fixed, state: Value) -> Outcome:
         wide = sums << _UP
         wide >>= _DOWN
-        lanes, sizes = self._constants.copy(), self._sizes.copy()
+        gates, sizes = self._constants.copy(), self._sizes.copy()
         if self._curves:
             curved: Value = self._curves(wide[:, : len(self._curved) * self._units])
-            for lane in self._curved:
-                lanes[lane] = curved[:, self._columns[lane]]
-        for lane in self._straight:
-            values = wide[:, self._columns[lane]]
-            lanes[lane], sizes[lane] = _clamp(values, _size(values), self._mode[lane])
-        return self._within_range(lanes, sizes, state) or self._in_full(sums, state)
+            for gate in self._curved:
+                gates[gate] = curved[:, self._columns[gate]]
+        for gate in self._straight:
+            values = wide[:, self._columns[gate]]
+            gates[gate], sizes[gate] = _clamp(values, _size(values), self._mode[gate])
+        return self._within_range(gates, sizes, state) or self._in_full(sums, state)
 
-    def _within_range(self, lanes: list[Value], sizes: list[int], state: Value) -> Outcome | None:
+    def _within_range(self, gates: list[Value], sizes: list[int], state: Value) -> Outcome | None:
         """The outcome, if the sizes of the values show that nothing reaches the format's ends."""
-        (i, f, g, o), (i_size, f_size, g_size, o_size) = lanes, sizes
+        (i, f, g, o), (i_size, f_size, g_size, o_size) = gates, sizes
         kept_size = (f_size * _size(state) >> WIDE_FRACTION) + 1
         t_size = (i_size * g_size >> WIDE_FRACTION) + 1 + (o_size if self._blend else kept_size)
         if max(*sizes, kept_size, t_size, f_size + WIDE_ONE) >= WIDE_MAX:
@@ -181,9 +181,9 @@ class Cell:
 
     def _in_full(self, sums: Fixed, state: Value) -> Outcome:
         zeros = np.zeros((len(sums), self._units), np.int64)
-        lanes = [
-            arithmetic.wrap(sums[:, self._columns[lane]]) if lane in self._columns else zeros
-            for lane in range(ROWS)
+        gates = [
+            arithmetic.wrap(sums[:, self._columns[gate]]) if gate in self._columns else zeros
+            for gate in range(ROWS)
         ]
-        result = arithmetic.cell(lanes, zeros + state, self._mode, self._blend)
+        result = arithmetic.cell(gates, zeros + state, self._mode, self._blend)
         return Outcome(result.y, result.state, (result.saturated, result.overflow))

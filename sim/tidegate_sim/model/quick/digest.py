@@ -1,296 +1,223 @@
-"""Regroup a program's instructions by what depends on what, so that NumPy can do many at once.
+"""Regroup a program's drains by what depends on what, so that NumPy can do many at once.
 
-Passes that do not feed each other become a ``Block``, whose walks over the same operands become one
-``Term`` and whose like drains become one ``Batch``. Each batch gets columns of its own in a table
-of results, with a row for each frame, which stands in for the vector memory and the reply.
+Drains that do not feed each other become a ``Block``, in which like drains become one ``Batch``.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tidegate_hdl.config import ROWS, Config
 from tidegate_hdl.isa import Emit, Source
 
-from .cells import Cell, live_lanes
-from .machine import Code, Fields
-from .plain import emits_sum
-
-Indices = NDArray[np.intp]
-Index = slice | Indices
-
-
-class Unusual(Exception):
-    """Something that only running an instruction at a time gets right."""
-
-
-class Term(NamedTuple):
-    source: Source
-    operands: Index
-    """Halfwords of the frame, or columns of the results."""
-    length: int
-    limit: int
-    sums: Index
-    weights: Sequence[tuple[int, int, int]]
-    """The row, address and width of each piece of the matrix, side by side."""
-    producer: int
-    """The last block that makes any of the operands, or −1."""
+from ...arithmetic import Flags
+from ..machine import Code, Fields
+from ..plain import emits_sum
+from .cells import Cell, live_gates
+from .operands import Values, from_bits
+from .terms import Index, Indices, Sums, index_of, joined
+from .trace import Sum, Trace, Trip, Unusual, operands_of, require
 
 
 class Batch(NamedTuple):
-    cell: Cell
-    sum_part: Emit | None
+    cell: Cell | None
+    """None if the results are the sums themselves."""
     sums: Index
-    biases: Indices
     state_source: Source
-    write_state: bool
+    write_state: int
     states: Index
+    vectors: Index | None
     results: slice
+    """Columns of the table that has a row for each frame."""
 
 
 class Block(NamedTuple):
-    holds: bool
-    width: int
-    terms: Sequence[Term]
+    holds: int
+    sums: Sums
     batches: Sequence[Batch]
 
 
-class Digest(NamedTuple):
-    streams: int
-    stride: int
-    instructions: int
-    units: int
-    """Drained in one frame, which is also the width of the results."""
-    blocks: Sequence[Block]
-    loops: Sequence[range]
-    """Blocks that depend on each other from step to step, and so advance together."""
-    addresses: Indices
-    stored: Indices
-    """The results that belong at those addresses of the vector memory."""
-    emitted: Indices
-    emitted_when_held: NDArray[np.bool_]
+class Parking(NamedTuple):
+    holds: int
+    sums: Sums
+    columns: Index
+    entries: Indices
+    """Where, for each stream, those columns of the sums belong in ``Region.BIASES``."""
+
+
+class Emission(NamedTuple):
+    emit: Emit
+    results: Index
+    places: Index
+    """Among a frame's halfwords."""
 
 
 @dataclass(eq=False)
 class _Draft:
-    """A block while passes are still being added. Walks and drains go with their pass's number."""
+    """A block while drains are still being added."""
 
-    holds: bool
-    walks: list[tuple[int, Fields]] = field(default_factory=list)
-    batches: list[list[tuple[int, Fields]]] = field(default_factory=list)
+    holds: int
+    batches: list[list[Trip]] = field(default_factory=list)
 
-    def add_drain(self, number: int, drain: Fields) -> None:
+    def add(self, trip: Trip) -> None:
         """Join the latest like batch that the state memory's order allows."""
         for batch in reversed(self.batches):
-            if any(_conflict(drain, other) for _, other in batch):
+            if any(_conflict(trip.drain, other.drain) for other in batch):
                 break
-            if _kind(batch[0][1]) == _kind(drain):
-                batch.append((number, drain))
+            if _kind(batch[0].drain) == _kind(trip.drain):
+                batch.append(trip)
                 return
-        self.batches.append([(number, drain)])
+        self.batches.append([trip])
 
 
-def _kind(drain: Fields) -> tuple:
-    part = drain["emit"] if emits_sum(Emit(drain["emit"])) else None
-    return drain["mode"], drain["blend"], drain["state_source"], drain["write_state"], part
+def _kind(drain: Fields) -> tuple[int, ...]:
+    names = "mode", "blend", "state_source", "write_state", "write_vector"
+    return emits_sum(Emit(drain["emit"])), *(drain[name] for name in names)
 
 
-def _touches_state(drain: Fields) -> bool:
-    return bool(drain["state_source"] or drain["write_state"])
+def _states(drain: Fields) -> range:
+    units = drain["units"] * bool(drain["state_source"] or drain["write_state"])
+    return range(drain["state_address"], drain["state_address"] + units)
+
+
+def _vectors(drain: Fields) -> range:
+    units = drain["units"] * drain["write_vector"]
+    return range(drain["vector_address"], drain["vector_address"] + units)
 
 
 def _conflict(a: Fields, b: Fields) -> bool:
-    overlap = -a["units"] < a["state_address"] - b["state_address"] < b["units"]
-    writes = a["write_state"] or b["write_state"]
-    return overlap and writes and _touches_state(a) and _touches_state(b)
+    first, second = _states(a), _states(b)
+    overlap = max(first.start, second.start) < min(first.stop, second.stop)
+    return overlap and bool(a["write_state"] or b["write_state"])
 
 
-def _require(usual: object) -> None:
-    if not usual:
-        raise Unusual
+class Digest:
+    """Raises ``Unusual`` for a program that cannot be regrouped."""
 
-
-def _index(indices: Indices) -> Index:
-    """A slice if one will do, since it is far quicker."""
-    if len(indices) and (np.diff(indices) == 1).all():
-        return slice(int(indices[0]), int(indices[-1]) + 1)
-    return indices
-
-
-def _joined(ranges: Sequence[Indices]) -> Indices:
-    return np.concatenate([np.zeros(0, np.intp), *ranges])
-
-
-def _passes(program: Sequence[Fields]) -> Iterator[list[Fields]]:
-    _require(program[-1]["clear"])
-    instructions: list[Fields] = []
-    for instruction in program:
-        if instruction["source"] != Source.ZERO.value:  # which would change sums already drained
-            _require(not any(earlier["drain"]["units"] for earlier in instructions))
-        instructions.append(instruction)
-        if instruction["clear"]:
-            _require(len({each["drain"]["holds"] for each in instructions}) == 1)
-            yield instructions
-            instructions = []
-
-
-class _Digester:
     def __init__(self, code: Code, config: Config) -> None:
-        self._code, self._config = code, config
-        self._stride = code.setting("stream_stride")
-        _require(0 < code.streams * self._stride <= config.vector_words)
-        self._writers = np.full(self._stride, -1)  # the block that writes each vector address
-        self._columns = np.full(self._stride, -1)  # and the column of results that it gets
-        self._state_users = np.full(self._stride, -1)
-        self._drafts: list[_Draft] = []
-        self._results: dict[int, Indices] = {}  # by the identity of each drain
-        self._units = 0
+        self._code, trace = code, Trace(code, config)
+        self.streams, self.stride = code.streams, code.setting("stream_stride")
+        self.narrow_inputs, self.resumes = code.setting("narrow_inputs"), code.setting("resumes")
+        self.instructions, self.units = len(code.instructions()), trace.units
+        self.closed = trace.closed
 
-    def _span(self, address: int, length: int) -> slice:
-        _require(address + length <= self._stride)
-        return slice(address, address + length)
+        drains = [trip.drain for trip in trace.trips]
+        used = [operands_of(each) for each in trace.reads if each["source"] != Source.INPUT.value]
+        used += [span for drain in drains for span in (_vectors(drain), _states(drain)) if span]
+        self.width = max((span.stop for span in used), default=0)
+        """Of the part of the vectors, and of the state, that a stream uses."""
+        require(self.streams == 1 or self.width <= self.stride)
+        self.stored = index_of(map(_vectors, drains))
+        self.limits = self._limits(trace.reads)
 
-    def _add_pass(self, number: int, instructions: Sequence[Fields]) -> None:
-        holds = bool(instructions[0]["drain"]["holds"])
-        walks = [each for each in instructions if each["source"] != Source.ZERO.value]
-        latest = -1
-        for walk in walks:
-            if walk["source"] == Source.CURRENT.value:
-                writers = self._writers[self._span(walk["address"], walk["length"])]
-                _require(writers.min() >= 0)
-                latest = max(latest, writers.max())
-        if latest == len(self._drafts) - 1 or self._drafts[-1].holds != holds:
-            self._drafts.append(_Draft(holds))
-        self._drafts[-1].walks += [(number, walk) for walk in walks]
-        for drain in (each["drain"] for each in instructions if each["drain"]["units"]):
-            self._drafts[-1].add_drain(number, drain)
-            if drain["write_vector"]:
-                span = self._span(drain["vector_address"], drain["units"])
-                _require(self._writers[span].max() < 0)
-                self._writers[span] = len(self._drafts) - 1
+        self.writers = np.full(self.width, -1)
+        """The block that writes each element of the vectors."""
+        self.results = 0
+        self._results: dict[Trip, range] = {}
+        self.blocks = [self._block(draft) for draft in self._drafts(trace.trips)]
+        self.loops = self._loops()
+        """Blocks that depend on each other from step to step, and so advance together."""
+        self.parkings = [self._parking(trip) for trip in trace.parks]
+        self.emissions, self.emitted_when_held = self._emissions(trace.trips)
 
-    def digest(self) -> Digest:
-        # Equal instructions share their fields, and drains are told apart by identity.
-        program = [each | {"drain": dict(each["drain"])} for each in self._code.instructions()]
-        for number, instructions in enumerate(_passes(program)):
-            self._add_pass(number, instructions)
-        drained = [self._batches(draft) for draft in self._drafts]
-        blocks = [
-            Block(draft.holds, sum(map(len, slots.values())), self._terms(draft, slots), batches)
-            for draft, (batches, slots) in zip(self._drafts, drained, strict=True)
+    def _limits(self, reads: Sequence[Fields]) -> dict[Source, Values]:
+        halves = 2 * self._code.setting("frame_words") - 1
+        inputs = min(halves, self.narrow_inputs) + max(halves - self.narrow_inputs, 0) // 2
+        limits: dict[Source, Values] = {}
+        for read in reads:
+            source, operands = Source(read["source"]), operands_of(read)
+            width = inputs if source is Source.INPUT else self.width
+            require(operands.stop <= width)
+            part = limits.setdefault(source, np.full(width, np.inf))[operands.start : operands.stop]
+            np.minimum(part, from_bits(np.array(read["limit"])), out=part)
+        return limits
+
+    def _gates(self, trip: Trip) -> list[Sum]:
+        drain = trip.drain
+        live = [0] if emits_sum(Emit(drain["emit"])) else live_gates(self._code.mode(drain["mode"]))
+        return [trip.sums[(gate + drain["rotation"]) % ROWS] for gate in live]
+
+    def _drafts(self, trips: Sequence[Trip]) -> list[_Draft]:
+        drafts: list[_Draft] = []
+        for trip in trips:
+            walks = {w[:3] for each in self._gates(trip) for w in each.walks}
+            needed = (self.writers[at : at + n].max() for s, at, n in walks if s is Source.CURRENT)
+            if max(needed, default=-1) == len(drafts) - 1 or drafts[-1].holds != trip.drain["holds"]:
+                drafts.append(_Draft(trip.drain["holds"]))
+            drafts[-1].add(trip)
+            self.writers[_vectors(trip.drain)] = len(drafts) - 1
+        return drafts
+
+    def _block(self, draft: _Draft) -> Block:
+        gates = [
+            [each for gate in zip(*map(self._gates, trips), strict=True) for each in gate]
+            for trips in draft.batches
         ]
-        emitting = [d for each in program if (d := each["drain"])["units"] and d["emit"]]
-        addresses = np.flatnonzero(self._columns >= 0)
-        return Digest(
-            self._code.streams,
-            self._stride,
-            len(program),
-            self._units,
-            blocks,
-            self._loops(blocks),
-            addresses,
-            self._columns[addresses],
-            _joined([self._results[id(drain)] for drain in emitting]),
-            np.repeat([not d["holds"] for d in emitting], [d["units"] for d in emitting]) > 0,
+        sums = Sums((each for batch in gates for each in batch), self.streams)
+        columns = [index_of(sums.columns[each] for each in batch) for batch in gates]
+        return Block(draft.holds, sums, list(map(self._batch, draft.batches, columns)))
+
+    def _batch(self, trips: Sequence[Trip], sums: Index) -> Batch:
+        first, start, cell = trips[0].drain, self.results, None
+        for trip in trips:
+            self._results[trip] = range(self.results, self.results + trip.drain["units"])
+            self.results += trip.drain["units"]
+        if emits_sum(Emit(first["emit"])):
+            require(not (first["write_vector"] or first["holds"] or _states(first)))
+        else:
+            cell = Cell(self._code.mode(first["mode"]), bool(first["blend"]), self.results - start)
+        return Batch(
+            cell,
+            sums,
+            Source(first["state_source"]),
+            first["write_state"],
+            index_of(_states(trip.drain) for trip in trips),
+            index_of(_vectors(trip.drain) for trip in trips) if first["write_vector"] else None,
+            slice(start, self.results),
         )
 
-    def _batches(self, draft: _Draft) -> tuple[list[Batch], dict[tuple[int, int], Indices]]:
-        """The batches, and where each row of each pass lies among the block's sums."""
-        slots: dict[tuple[int, int], Indices] = {}
-        batches, width = [], 0
-        for members in draft.batches:
-            first = members[0][1]
-            mode, emit = self._code.mode(first["mode"]), Emit(first["emit"])
-            sums, biases = [], []
-            for lane in [0] if emits_sum(emit) else live_lanes(mode):
-                for number, drain in members:
-                    row, units = (lane + drain["rotation"]) % ROWS, np.arange(drain["units"])
-                    if (number, row) not in slots:
-                        slots[number, row], width = width + units, width + len(units)
-                    _require(len(slots[number, row]) == len(units) <= self._config.columns)
-                    _require(drain["bias_address"] + len(units) <= self._config.bias_words)
-                    sums.append(slots[number, row])
-                    biases.append((drain["bias_address"] + units) * ROWS + row)
-            start, states = self._units, self._claim_results([drain for _, drain in members])
-            batches.append(
-                Batch(
-                    Cell(mode, bool(first["blend"]), self._units - start),
-                    emit if emits_sum(emit) else None,
-                    _index(_joined(sums)),
-                    _joined(biases),
-                    Source(first["state_source"]),
-                    bool(first["write_state"]),
-                    _index(states),
-                    slice(start, self._units),
-                )
-            )
-        return batches, slots
-
-    def _claim_results(self, drains: Sequence[Fields]) -> Indices:
-        """Give drains their columns of results, and return the state addresses that they use."""
-        states = []
-        for drain in drains:
-            units = drain["units"]
-            self._results[id(drain)] = self._units + np.arange(units)
-            self._units += units
-            _require(drain["state_source"] != Source.INPUT.value)
-            if emits_sum(Emit(drain["emit"])):
-                _require(not (drain["write_vector"] or drain["holds"] or _touches_state(drain)))
-            if drain["write_vector"]:
-                self._columns[self._span(drain["vector_address"], units)] = self._results[id(drain)]
-            if _touches_state(drain):
-                states.append(np.r_[self._span(drain["state_address"], units)])
-        return _joined(states)
-
-    def _terms(self, draft: _Draft, slots: dict[tuple[int, int], Indices]) -> list[Term]:
-        alike: dict[tuple[int, ...], list[tuple[Indices, int, int]]] = {}
-        seen: dict[tuple[int, ...], int] = {}
-        for number, walk in draft.walks:
-            key = walk["source"], walk["address"], walk["length"], walk["limit"]
-            repeat = seen[number, *key] = seen.get((number, *key), 0) + 1
-            pieces = alike.setdefault((*key, repeat), [])
-            for row, address in walk["weight_addresses"].items():
-                if walk["rows"] >> row & 1 and (number, row) in slots:
-                    _require(address + walk["length"] <= self._config.weight_words)
-                    pieces.append((slots[number, row], row, address))
-        terms = []
-        for (code, address, length, limit, _), pieces in alike.items():
-            source, producer = Source(code), -1
-            if source == Source.INPUT:
-                _require(address + length < 2 * self._code.setting("frame_words"))
-                operands = 1 + address + np.arange(length)
-            else:
-                span = self._span(address, length)
-                operands, producer = self._columns[span], int(self._writers[span].max())
-                _require(operands.min() >= 0 and (source == Source.CURRENT or draft.holds))
-            pieces.sort(key=lambda piece: piece[0][0])
-            sums = _index(_joined([slot for slot, _, _ in pieces]))
-            weights = [(row, start, len(slot)) for slot, row, start in pieces]
-            terms.append(Term(source, _index(operands), length, limit, sums, weights, producer))
-        return terms
-
-    def _loops(self, blocks: Sequence[Block]) -> list[range]:
-        for number, block in enumerate(blocks):
+    def _loops(self) -> list[range]:
+        users = np.full(self.width, -1)
+        for number, block in enumerate(self.blocks):
             for batch in block.batches:
-                self._state_users[batch.states] = number
+                users[batch.states] = number
         loops, start, reach = [], 0, 0
-        for number, block in enumerate(blocks):
-            sharers = [self._state_users[batch.states].max(initial=0) for batch in block.batches]
-            reach = max(reach, number, *sharers, *(term.producer for term in block.terms))
+        for number, block in enumerate(self.blocks):
+            sharers = [users[batch.states].max(initial=0) for batch in block.batches]
+            read = [term.operands for term in block.sums.terms if term.source is not Source.INPUT]
+            reach = max(reach, number, *sharers, *(self.writers[span].max() for span in read))
             if reach == number:
                 loops.append(range(start, number + 1))
                 start = number + 1
         return loops
 
+    def _parking(self, trip: Trip) -> Parking:
+        sums, units = Sums(trip.sums, self.streams), trip.drain["units"]
+        first = (self._code.setting("park_base") + trip.drain["park_address"]) * ROWS
+        entries = joined(range(first + row, first + units * ROWS, ROWS) for row in range(ROWS))
+        offsets = np.arange(self.streams)[:, None] * self._code.setting("park_stride") * ROWS
+        columns = index_of(sums.columns[each] for each in trip.sums)
+        return Parking(trip.drain["holds"], sums, columns, entries + offsets)
 
-@lru_cache(maxsize=64)
+    def _emissions(self, trips: Sequence[Trip]) -> tuple[list[Emission], Flags]:
+        found: dict[Emit, tuple[list[range], list[range]]] = {}
+        when_held: list[bool] = []
+        for trip in (trip for trip in trips if trip.drain["emit"]):
+            results, places = found.setdefault(Emit(trip.drain["emit"]), ([], []))
+            results.append(self._results[trip])
+            places.append(range(len(when_held), len(when_held) + trip.drain["units"]))
+            when_held += [not trip.drain["holds"]] * trip.drain["units"]
+        emissions = [Emission(emit, *map(index_of, ranges)) for emit, ranges in found.items()]
+        return emissions, np.array(when_held, bool)
+
+
+@lru_cache(maxsize=512)
 def digest(code: Code, config: Config) -> Digest | None:
     """The program regrouped, unless it is too unusual for that."""
     try:
-        return _Digester(code, config).digest()
+        return Digest(code, config)
     except Unusual:
         return None

@@ -1,65 +1,63 @@
 """``arithmetic.dot`` for a whole matrix, at a fraction of its cost.
 
-In units of 2**-24 every fp16 value is an integer, so a product in the sum's LSBs is ``a·b / 2**24``
-and flooring it drops the low 24 bits of ``a·b``. Wrapping 32-bit multiplies give those bits. BLAS
-gives the sum without floors, and the difference is so near an integer that rounding makes it exact.
+A product has 29 digits, so it is exact in float64, and with a nudged weight it is never a tie.
+Adding each in turn to ``ROUNDER`` then rounds and sums them in one pass. ``np.einsum`` does just
+that, but does not promise to, so each shape is tried before it is trusted.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tidegate_hdl.formats import FLOAT16_MAX_BITS, SUM_FRACTION
+from tidegate_hdl.formats import SUM_BITS, SUM_FRACTION, WIDE_FRACTION
 
-from ..arithmetic import Fixed
-from .machine import Halfwords
+from ...arithmetic import Fixed
+from ..machine import Halfwords
+from .operands import NUDGE, ROUNDER, Values
 
-_BATCH_PRODUCTS = 1 << 17  # small enough to stay in the cache
-_KEPT_BITS = 16  # of each dropped fraction, so 8,192 of them err by at most 1/8
-_SHIFT = np.array(32 - _KEPT_BITS, np.uint32)
+_BATCH_PRODUCTS = 1 << 16  # small enough to stay in the cache
 
 
 @cache
-def _tables() -> tuple[NDArray[np.float64], NDArray[np.uint32]]:
-    """Each fp16 value, and its low bits as an integer. Infinities and NaNs count as zero."""
-    bits = np.arange(1 << 16, dtype=np.uint16)
-    values = (bits * (bits & 0x7FFF <= FLOAT16_MAX_BITS)).view(np.float16).astype(np.float64)
-    return values, (values * 2.0**SUM_FRACTION).astype(np.int64).astype(np.uint32)
+def _nudged() -> Values:
+    """Each fp16 value, scaled for operands that count wide LSBs. Infinities and NaNs are zero."""
+    every = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    scale = 2.0 ** (SUM_FRACTION - WIDE_FRACTION) * NUDGE
+    return np.where(np.isfinite(every), every, 0).astype(np.float64) * scale
+
+
+def _in_turn(operands: Values, weights: Values) -> Values:
+    """The first row of ``weights`` is what the sums start from."""
+    padded = np.empty((len(operands), len(weights)))
+    padded[:, 0], padded[:, 1:] = 1, operands
+    return np.einsum("ni,ij->nj", padded, weights)
+
+
+@lru_cache(maxsize=4096)
+def _adds_in_turn(rows: int, length: int, sums: int) -> bool:
+    """Each of these products rounds to zero, but any two that were added first would not."""
+    weights = np.full((length, sums), 0.4)
+    weights[0] = ROUNDER
+    return bool((_in_turn(np.ones((rows, length - 1)), weights) == ROUNDER).all())
 
 
 class Products:
     """``[operands, sums]`` fp16 weights, prepared for multiplying."""
 
     def __init__(self, weights: Halfwords) -> None:
-        self._values, self._integers = _tables()
-        self._weights = self._values.take(weights)
-        self._weights *= 2.0**SUM_FRACTION
-        # NumPy is quick only along a long last axis.
-        self._axis = 2 if weights.shape[1] < min(len(weights), 32) else 1
-        self._wrapped = self._integers.take(weights.T if self._axis == 2 else weights)
-        self._wrapped <<= 32 - SUM_FRACTION
-        self._batch = max(_BATCH_PRODUCTS // weights.size, 1)
+        self._weights = np.empty((len(weights) + 1, weights.shape[1]))
+        self._weights[0] = ROUNDER
+        _nudged().take(weights, out=self._weights[1:], mode="wrap")
+        self.limit = 2.0**SUM_BITS / (np.abs(self._weights[1:]).sum(axis=0).max() + 1)
+        """Up to this operand, the nudge stays below half an LSB and the sums near ``ROUNDER``."""
 
-        gain = np.abs(self._weights).sum(axis=0).max()
-        limit = min(2.0**51 / (len(weights) * gain + 1), 65504)
-        self.limit = int(np.float16(limit).view(np.uint16))
-        """Up to this operand, as fp16 bits, the rounding inside BLAS errs by about 1/4 at most."""
-
-    def __call__(self, operands: Halfwords) -> Fixed:
-        """The ``[rows, sums]`` for ``[rows, operands]``."""
-        integers = self._integers.take(operands)
-        integers = integers[:, :, None] if self._axis == 1 else integers[:, None]
-        if len(integers) <= self._batch:
-            dropped = self._dropped(integers)
-        else:
-            starts = range(0, len(integers), self._batch)
-            dropped = np.concatenate([self._dropped(integers[s : s + self._batch]) for s in starts])
-        sums = self._values.take(operands).dot(self._weights)
-        sums -= dropped * 2.0**-_KEPT_BITS
-        return np.rint(sums, sums).astype(np.int64)
-
-    def _dropped(self, integers: NDArray[np.uint32]) -> NDArray[np.uint32]:
-        fractions = integers * self._wrapped
-        fractions >>= _SHIFT
-        return np.add.reduce(fractions, self._axis, np.uint32)
+    def __call__(self, operands: Values) -> Fixed:
+        """The ``[rows, sums]`` for ``[rows, operands]``, in their low ``SUM_BITS`` alone."""
+        if _adds_in_turn(len(operands), *self._weights.shape):
+            return _in_turn(operands, self._weights).view(np.int64)
+        weights, batch = self._weights[1:].T, max(_BATCH_PRODUCTS // self._weights.size, 1)
+        pieces = [
+            np.rint(operands[start : start + batch, None] * weights).sum(axis=-1)
+            for start in range(0, len(operands), batch)
+        ]
+        return np.concatenate(pieces).astype(np.int64)
