@@ -4,7 +4,7 @@ The file is a container of ``runtime.files``. Its payload is the commands that l
 zero its state; after them, the core takes RUN commands laid out as its description says.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 
@@ -12,16 +12,18 @@ import numpy as np
 
 from tidegate_hdl import protocol
 from tidegate_hdl.config import DEFAULT_CONFIG, Config, get_config
-from tidegate_hdl.errors import InputError, UnsupportedError
+from tidegate_hdl.errors import ConfigError, InputError, UnsupportedError
+from tidegate_hdl.protocol import Region
 
-from .compiler import commands
-from .compiler.image import Image
+from .compiler import commands, protocol_1
+from .compiler.image import Image, Place, write_mode
 from .compiler.plan import Plan
+from .compiler.ports import Form
 from .compiler.scaling import self_contained
 from .network import Network
 from .runtime import files
 
-MAGIC, VERSION = b"TGNW", 1
+MAGIC, VERSION = b"TGNW", 2
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,11 @@ class Layout:
     outputs: dict[str, list[int]]
     """Where each element of each output lies among those."""
 
+    @property
+    def config(self) -> Config:
+        """The sizes of the core that it needs."""
+        return Config(**{name: n for name, n in self.identity.items() if name in Config().sizes})
+
 
 def write(
     path: str | PathLike[str],
@@ -52,35 +59,59 @@ def write(
     """Compile a network that is resident on ``config``, and write it to ``path``."""
     config = get_config(config)
     plan = Plan(self_contained(network), config)
-    image = plan.stages[0]
-    if len(plan.stages) > 1 or not isinstance(image, Image):
+    if (image := plan.image) is None:
         raise UnsupportedError(
             f"on {config.name} this network runs {plan.placement}, which needs the Python driver; "
             "choose a configuration on which it is resident"
         )
-    if not isinstance(streams, int) or not 1 <= streams <= image.max_streams:
-        raise InputError(f"streams is {streams!r}; expected 1 to {image.max_streams}")
-    positions = np.arange(image.reply_halves)
+    if not isinstance(streams, int) or not 1 <= streams <= image.stream_map.max_streams:
+        raise InputError(f"streams is {streams!r}; expected 1 to {image.stream_map.max_streams}")
+    frame, positions = image.frame, np.arange(image.reply_halves)
     layout = Layout(
         identity=protocol.identity(config),
         streams=streams,
-        frame_words=image.frame_words,
-        inputs={o.name.owner: [1 + span.address, span.width] for o, span in image.inputs.items()},
-        limits={operand.name.owner: plan.limit(operand.name) for operand in image.inputs},
+        frame_words=frame.words,
+        inputs={o.name.owner: [frame.halfword(at), o.length] for o, at in frame.addresses.items()},
+        limits={operand.name.owner: plan.limit(operand.name) for operand in frame.addresses},
         reply_halves=image.reply_halves,
         outputs={
-            name: positions[image.outputs[key]].tolist() for name, key in plan.outputs.items()
+            name: positions[image.outputs[key, Form.RESULT][0]].tolist()
+            for name, key in plan.outputs.items()
         },
     )
-    payload = image.constants + image.program(streams) + commands.write_state(*image.blank(streams))
-    files.write(Path(path), MAGIC, VERSION, asdict(layout), payload)
+    files.write(Path(path), MAGIC, VERSION, asdict(layout), _load_commands(image, streams))
     return layout
 
 
+def _load_commands(image: Image, streams: int) -> bytes:
+    place, zeros = Place(), np.zeros(streams * image.stream_map.stride, np.int64)
+    return b"".join(
+        [
+            *(write_mode(mode, number) for number, mode in enumerate(image.modes)),
+            image.write_biases(place),
+            image.write_weights(place),
+            image.write_program(place, streams),
+            image.write_settings(place, streams),
+            *(commands.write_streams(region, zeros, 0) for region in (Region.VECTORS, Region.STATE)),
+        ]
+    )
+
+
 def read(path: str | PathLike[str]) -> tuple[Layout, bytes]:
-    """The layout and the load commands in a file that ``write`` made."""
-    description, payload = files.read(Path(path), MAGIC, VERSION, "compiled network")
+    """The layout and the load commands in a file that ``write`` made, in this or any release."""
+    description, load = files.read(Path(path), MAGIC, VERSION, "compiled network", {1: dict})
     try:
-        return Layout(**description), payload
-    except TypeError as error:
+        layout = Layout(**description)
+        if layout.identity["version"] == 1:
+            layout = replace(layout, identity=protocol.identity(layout.config))
+            load = protocol_1.translate(load, layout.config)
+    except (TypeError, ValueError, LookupError, ConfigError) as error:
         raise InputError(f"{path} does not describe a compiled network") from error
+    return layout, load
+
+
+def migrate(source: str | PathLike[str], target: str | PathLike[str]) -> Layout:
+    """Write an earlier release's file again, for firmware to play into a core of today."""
+    layout, load = read(source)
+    files.write(Path(target), MAGIC, VERSION, asdict(layout), load)
+    return layout

@@ -14,7 +14,7 @@ from support.networks import (
 )
 from support.rnnoise import rnnoise
 from tidegate import GRU, LSTM, RNN, Dense, Network
-from tidegate.compiler import estimate
+from tidegate.runtime.estimate import estimate
 
 slow = pytest.mark.slow
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 import tidegate
-from tidegate.compiler import estimate
 from tidegate.network import GRU, LSTM, RNN
+from tidegate.runtime.estimate import estimate
 
 from .rows import Row
 from .setting import Setting

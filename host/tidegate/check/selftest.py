@@ -1,5 +1,6 @@
 """Random networks that between them use every kind of cell and every weight in a device."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -43,8 +44,10 @@ def networks(config: Config, rng: np.random.Generator) -> dict[str, Network]:
         return network(GRU("gru", ["x"], **cell(3), recurrent_bias=bias, **options))
 
     # A dense layer that takes every word of every weight memory.
-    passes = max(1, 2 * config.weight_words // config.input_words)
-    filling = matrix(passes * ROWS * config.columns, config.weight_words // passes)
+    lines = config.weight_words * config.lanes  # for each column of each row
+    operands = math.gcd(lines, config.input_words // 2)
+    filling = matrix(lines // operands * ROWS * config.columns, operands)
+    spanning = max(config.columns * config.lanes + 1, _INPUTS)  # enough for sums to be parked
     return {
         "LSTM": lstm(),
         "LSTM with peepholes and clips": lstm(peepholes=matrix(3, units), clip=2.5, cell_clip=0.8),
@@ -61,6 +64,9 @@ def networks(config: Config, rng: np.random.Generator) -> dict[str, Network]:
         ),
         "GRU, reset after the product": gru(reset_after=True),
         "GRU, reset before the product": gru(reset_after=False),
+        "GRU with parked sums": network(
+            GRU("gru", ["x"], **cell(3, 2 * spanning, ROWS * config.columns))
+        ),
         "RNN": network(RNN("rnn", ["x"], **cell(1))),
         "stack with a skip connection": network(
             GRU("gru", ["x"], **cell(3)),
@@ -68,7 +74,7 @@ def networks(config: Config, rng: np.random.Generator) -> dict[str, Network]:
             Dense("dense", ["lstm"], w=matrix(5, units), activation="sigmoid"),
         ),
         "every weight memory": network(Dense("dense", ["x"], w=filling)),
-        "a sum in tiles": network(Dense("dense", ["x"], w=matrix(3, config.weight_words + 1))),
+        "a sum in tiles": network(Dense("dense", ["x"], w=matrix(3, lines + 1))),
     }
 
 

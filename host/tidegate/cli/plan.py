@@ -12,8 +12,8 @@ from .console import say, table
 from .options import ConfigOption, ModelArgument, OnHostOption, StateOption, state_pairs
 
 if TYPE_CHECKING:
-    from tidegate.compiler import Estimate
     from tidegate.runtime.description import DeviceStep, Graph
+    from tidegate.runtime.estimate import Estimate
 
 
 def plan(
@@ -27,7 +27,7 @@ def plan(
 ) -> None:
     """Say what runs where, whether it fits, and how fast it goes."""
     from tidegate import readers
-    from tidegate.compiler import estimate
+    from tidegate.runtime.estimate import estimate
 
     sizes = get_config(config)
     graph = readers.read(model, on_host=on_host or (), state=state_pairs(state))

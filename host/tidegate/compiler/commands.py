@@ -15,9 +15,6 @@ header = lru_cache(maxsize=4096)(protocol.header)
 
 IDENTITY_BYTES = protocol.size_bytes(protocol.Identity)
 STATUS_BYTES = protocol.size_bytes(protocol.Status)
-_STATUS_FIELDS = [
-    (name, field.offset, (1 << field.width) - 1) for name, field in protocol.Status.as_shape()
-]
 _SETTINGS_BYTES = protocol.size_bytes(protocol.Settings)
 _STREAM_HALVES = ENTRY_HALVES[Region.STATE]  # as are the two banks of a vector's element
 STREAM_ENTRY_BYTES = 2 * _STREAM_HALVES
@@ -78,12 +75,6 @@ def run(frames: int) -> bytes:
 def fields(struct: Any, reply: bytes) -> dict[str, Any]:
     """Decode what ``read`` returned."""
     return protocol.unpack(struct, int.from_bytes(reply, "little"))
-
-
-def status(reply: bytes) -> dict[str, int]:
-    """``fields`` of a ``protocol.Status``, quickly, since every exchange ends with one."""
-    bits = int.from_bytes(reply, "little")
-    return {name: bits >> offset & mask for name, offset, mask in _STATUS_FIELDS}
 
 
 READ_STATUS = read(Region.STATUS, STATUS_BYTES)

@@ -9,9 +9,9 @@ import soundfile
 from numpy.typing import NDArray
 
 import tidegate
-from tidegate.compiler import estimate
 from tidegate.network import Network
 from tidegate.reference import ReferenceProgram
+from tidegate.runtime.estimate import estimate
 from tidegate_hdl.errors import LinkError
 
 from . import morse

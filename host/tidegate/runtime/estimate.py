@@ -67,7 +67,8 @@ def estimate(network: Network, config: Config | str = DEFAULT_CONFIG, streams: i
     """The placement and cost of a network when this many streams run together."""
     if streams < 1:
         raise InputError(f"streams is {streams}; expected at least 1")
-    network = adjust(network).network
+    adjusted = adjust(network)
+    network = adjusted.network
     plan = Plan(network, get_config(config))
     stages, rehearsed = plan.stages(steps_at_once(plan, streams), streams), min(streams, _MOST_STREAMS)
     step, load_bytes = _rehearse(network, plan, stages, rehearsed)
@@ -78,7 +79,7 @@ def estimate(network: Network, config: Config | str = DEFAULT_CONFIG, streams: i
     return Estimate(
         placement=plan.placement,
         cycles_per_step=cycles,
-        macs_per_step=sum(layer.multiply_adds for layer in network.layers),
+        macs_per_step=sum(layer.multiply_adds for layer in adjusted.original.layers),
         bytes_in_per_step=bytes_in,
         bytes_out_per_step=bytes_out,
         weight_words=sum(image.needs[Region.WEIGHTS] for s in stages for image in s.images),

@@ -12,8 +12,8 @@ from tidegate.bench import core, operators, readers, report, workloads
 from tidegate.bench.rows import Row
 from tidegate.bench.setting import Setting
 from tidegate.cli import main
-from tidegate.compiler import estimate
 from tidegate.reference import ReferenceProgram
+from tidegate.runtime.estimate import estimate
 
 SHAPE = workloads.Shape(steps=5, streams=2, inputs=3, units=40)
 

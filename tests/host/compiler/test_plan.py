@@ -20,9 +20,9 @@ from support.networks import (
 )
 from support.rnnoise import rnnoise
 from tidegate import GRU, LSTM, Config, Dense, Network
-from tidegate.compiler import estimate
 from tidegate.reference import ReferenceProgram
 from tidegate.runtime import executor, frames
+from tidegate.runtime.estimate import estimate
 
 CONFIGS = ["tiny", cramped(), cramped(columns=4, weight_words=64), cramped(columns=32)]
 

@@ -20,8 +20,9 @@ from support.networks import (
 from support.own_units import pair, snr_db
 from support.rnnoise import rnnoise
 from tidegate import GRU, LSTM, RNN, Dense, InputError, Network, UnsupportedError, firmware, readers
-from tidegate.compiler import adjust, estimate, host_layers
+from tidegate.compiler import adjust, host_layers
 from tidegate.reference import ReferenceProgram
+from tidegate.runtime.estimate import estimate
 
 MEAN, SPREAD = np.array([101_325, 288, 1.7e9]), np.array([200, 1, 3e6])
 READINGS = MEAN + SPREAD * np.random.default_rng(0).normal(size=(40, 2, 3))

@@ -8,7 +8,8 @@ import pytest
 import tidegate
 from support.networks import assert_same_bits, random_inputs, single
 from tidegate import GRU, LSTM, Dense, HardSigmoid, InputError, Network, UnsupportedError
-from tidegate.compiler import MAX_WIDTH, estimate
+from tidegate.compiler import MAX_WIDTH
+from tidegate.runtime.estimate import estimate
 
 GOOD = single(LSTM, 3, 2)
 
