@@ -92,7 +92,10 @@ def _load_commands(image: Image, streams: int) -> bytes:
             image.write_weights(place),
             image.write_program(place, streams),
             image.write_settings(place, streams),
-            *(commands.write_streams(region, zeros, 0) for region in (Region.VECTORS, Region.STATE)),
+            *(
+                commands.write_streams(region, zeros, 0)
+                for region in (Region.VECTORS, Region.STATE)
+            ),
         ]
     )
 

@@ -55,7 +55,7 @@ def test_a_link_brings_its_own_configuration():
 @pytest.mark.parametrize(
     ("meddle", "config", "error", "message"),
     [
-        (None, "ecp5-85f", ConfigError, "'tiny', not 'ecp5-85f': columns is 4, not 32"),
+        (None, "ecp5-85f", ConfigError, "'tiny', not 'ecp5-85f': columns is 4, not 12"),
         (lambda r: r[:4] + b"\x63" + r[5:], None, LinkError, f"version 99 .* {protocol.VERSION}"),
         (lambda r: bytes(len(r)), None, LinkError, "does not identify"),
     ],
@@ -113,13 +113,14 @@ def test_programs_and_streams_that_share_a_device_never_meet(model_85f):
         (lambda reply: bytes(len(reply)), LinkError),
     ],
 )
-def test_a_failed_link_loses_only_the_state_that_was_on_the_device(meddle, error):
+def test_a_failed_link_loses_only_the_state_that_the_device_alone_had(meddle, error):
     link = Tapped()
     program = tidegate.open(link).load(NETWORK)
     parked, seated = program.stream(), program.stream()
     first = parked.push(X)
     seated.push(X)
     saved = seated.state
+    assert parked.state  # which the host now has too
     link.meddle = meddle
     with pytest.raises(error):
         seated.push(X)

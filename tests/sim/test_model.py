@@ -2,9 +2,6 @@
 
 import numpy as np
 import pytest
-from tidegate_sim.model.quick import operands as quick_operands
-from tidegate_sim.model.quick import products as quick_products
-from tidegate_sim.model.quick.cells import Cell, Curves, live_gates
 
 import tidegate
 from support.networks import cramped, play, random_controls, random_inputs, random_network, single
@@ -18,6 +15,9 @@ from tidegate_hdl.protocol import Region
 from tidegate_sim import arithmetic
 from tidegate_sim.arithmetic import Shaping
 from tidegate_sim.model import ModelLink, plain
+from tidegate_sim.model.quick import operands as quick_operands
+from tidegate_sim.model.quick import products as quick_products
+from tidegate_sim.model.quick.cells import Cell, Curves, live_gates
 
 
 @pytest.mark.parametrize("stride", [61, pytest.param(1, marks=pytest.mark.slow)])
@@ -96,6 +96,10 @@ class Twins(ModelLink):
     def __init__(self, config):
         super().__init__(config)
         self.twin = ModelLink(config, batched=False)
+
+    def reset(self):
+        super().reset()
+        self.twin.reset()
 
     def exchange(self, request, reply_size):
         dump = commands.read(Region.VECTORS, 8 * self.config.vector_words)

@@ -30,7 +30,7 @@ def broken_rules(program, cycles, config, streams, steps=3):
                     key = stream, drain["state_address"] + unit
                     if key in states and at < states[key] + timing.STATE_LATENCY:
                         broken.add("state")
-                    if drain["write_state"]:
+                    if drain.get("write_state"):
                         states[key] = at
                 for row, address in enumerate(drain["bias_addresses"]):
                     parked = parks.get(address + unit, -(1 << 20))

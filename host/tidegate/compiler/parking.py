@@ -76,7 +76,9 @@ def _sharing_orders(whole: Pass, config: Config) -> Iterator[list[Bundle]]:
     if len(terms) > 1 and not any(term.diagonal for term in terms):
         if config.beats(terms[-1].operand.length) > columns:
             splits.append((list(terms[:-1]), [terms[-1]]))
-        early, late = _last_beats(terms[1:], columns - config.beats(terms[0].operand.length), config)
+        early, late = _last_beats(
+            terms[1:], columns - config.beats(terms[0].operand.length), config
+        )
         splits.append((early, [terms[0], *late]))
     in_fours = min(-(-units // columns) // ROWS * ROWS * columns, units)
     for stop in dict.fromkeys([in_fours, units] if len(whole.groups) > 1 else [in_fours]):

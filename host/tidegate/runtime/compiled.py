@@ -103,7 +103,7 @@ class CompiledNetwork:
         return outputs, saturations
 
     def _run_block(
-        self, plan: Plan, memory: Memory, chunk: Chunk, start: int, advance: Callable[[int], None]
+        self, plan: Plan, memory: Memory, chunk: Chunk, start: int, advance: Callable[[float], None]
     ) -> tuple[Values, int]:
         executor = Executor(self.driver, memory, chunk, start, advance)
         results = executor.run(plan)

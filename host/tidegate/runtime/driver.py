@@ -104,7 +104,10 @@ class Driver(Channel):
         others = in_order_of_eviction(self._loaded.values(), family)
         taken = set(numbers.values())
         for other in reversed(others):
-            if len(both := taken.union(other.place.modes)) + len(image.modes) - len(numbers) > MODES:
+            if (
+                len(both := taken.union(other.place.modes)) + len(image.modes) - len(numbers)
+                > MODES
+            ):
                 self._evict(other)
             else:
                 taken = both

@@ -54,7 +54,9 @@ def _rehearse(
     driver, memory, costs = Driver(link, plan.config), Memory(plan.memory, streams), []
     for steps in (_STEPS, _STEPS, 2 * _STEPS):
         before = core.cycles, *link.traffic[:2]
-        zeros = {Name(n): np.zeros((steps, streams, w), np.uint16) for n, w in network.inputs.items()}
+        zeros = {
+            Name(n): np.zeros((steps, streams, w), np.uint16) for n, w in network.inputs.items()
+        }
         chunk = Chunk(zeros, np.zeros((steps, streams), np.uint16))
         Executor(driver, memory, chunk, 0, lambda _: None).run(plan, stages)
         costs.append(np.subtract((core.cycles, *link.traffic[:2]), before))
@@ -70,7 +72,10 @@ def estimate(network: Network, config: Config | str = DEFAULT_CONFIG, streams: i
     adjusted = adjust(network)
     network = adjusted.network
     plan = Plan(network, get_config(config))
-    stages, rehearsed = plan.stages(steps_at_once(plan, streams), streams), min(streams, _MOST_STREAMS)
+    stages, rehearsed = (
+        plan.stages(steps_at_once(plan, streams), streams),
+        min(streams, _MOST_STREAMS),
+    )
     step, load_bytes = _rehearse(network, plan, stages, rehearsed)
     if streams > rehearsed:
         half, _ = _rehearse(network, plan, stages, rehearsed // 2)

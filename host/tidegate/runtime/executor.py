@@ -31,7 +31,9 @@ Outputs = dict[Output, NDArray]
 
 def steps_at_once(plan: Plan, streams: int) -> int:
     """How many steps go through one stage before the next stage is loaded."""
-    sums = ROWS * max(operation.units for operation in plan.operations) * (plan.placement == "tiled")
+    sums = (
+        ROWS * max(operation.units for operation in plan.operations) * (plan.placement == "tiled")
+    )
     return max(HOST_BYTES // (streams * (4 * sum(plan.widths.values()) + 8 * sums)), 1)
 
 

@@ -34,11 +34,16 @@ class Seat(Tenant):
     @property
     def needs(self) -> dict[Region, int]:
         count, stream_map = len(self.streams), self.stream_map
-        return {Region.VECTORS: count * stream_map.stride, Region.BIASES: count * stream_map.parking}
+        return {
+            Region.VECTORS: count * stream_map.stride,
+            Region.BIASES: count * stream_map.parking,
+        }
 
     def shares_state(self, other: "Seat") -> bool:
         names = self.stream_map.memory.keys()
-        return overlap(self.streams, other.streams) and not names.isdisjoint(other.stream_map.memory)
+        return overlap(self.streams, other.streams) and not names.isdisjoint(
+            other.stream_map.memory
+        )
 
     def is_zero(self, memory: Memory) -> bool:
         rows = slice(self.streams.start, self.streams.stop)
@@ -48,7 +53,9 @@ class Seat(Tenant):
         """The commands that put the host's state on the device."""
         stream_map, rows = self.stream_map, slice(self.streams.start, self.streams.stop)
         vectors = np.zeros((len(self.streams), stream_map.stride, 2), np.uint32)
-        states = np.zeros((len(self.streams), stream_map.stride * bool(stream_map.states)), np.int64)
+        states = np.zeros(
+            (len(self.streams), stream_map.stride * bool(stream_map.states)), np.int64
+        )
         for name in stream_map.memory:
             if name in stream_map.states:
                 states[:, stream_map.states[name]] = memory.values[name][rows]

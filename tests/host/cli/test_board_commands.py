@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from tidegate import compiler
 from tidegate.check import selftest
 from tidegate.cli import main
+from tidegate.runtime.estimate import estimate
 from tidegate_hdl.config import CONFIGS
 from tidegate_sim.model import ModelLink
 
@@ -59,9 +59,9 @@ def test_selftest_will_not_compare_the_model_with_itself(run):
 @pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
 def test_selftest_fills_the_weight_memories_and_outgrows_them(config):
     networks = selftest.networks(config, np.random.default_rng(0))
-    full = compiler.estimate(networks["every weight memory"], config)
+    full = estimate(networks["every weight memory"], config)
     assert (full.placement, full.macs_per_step) == ("resident", config.macs * config.weight_words)
-    assert compiler.estimate(networks["a sum in tiles"], config).placement == "tiled"
+    assert estimate(networks["a sum in tiles"], config).placement == "tiled"
 
 
 @pytest.fixture

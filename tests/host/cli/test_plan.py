@@ -53,7 +53,7 @@ def test_it_says_what_runs_where(command):
 
 def test_only_one_branch_is_counted(command, shared_models):
     text = command("plan", shared_models / "silero_vad_6.3_if.onnx")
-    assert 1024 <= cycles(text) < 1100
+    assert 704 <= cycles(text) < 800
 
 
 def test_an_unknown_configuration(command):

@@ -20,11 +20,20 @@ from support.networks import (
 )
 from support.rnnoise import rnnoise
 from tidegate import GRU, LSTM, Config, Dense, Network
+from tidegate.compiler.plan import Plan
+from tidegate.compiler.validate import validate
 from tidegate.reference import ReferenceProgram
 from tidegate.runtime import executor, frames
 from tidegate.runtime.estimate import estimate
 
-CONFIGS = ["tiny", cramped(), cramped(columns=4, weight_words=64), cramped(columns=32)]
+CONFIGS = [
+    "tiny",
+    cramped(),
+    cramped(columns=4, weight_words=64, lanes=2),
+    cramped(columns=32),
+    cramped(columns=6, lanes=8),
+    cramped(lanes=4, weight_words=24, vector_words=256),
+]
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -35,7 +44,7 @@ def test_every_configuration_gives_the_same_bits(model_85f, seed):
     expected = play(model_85f.load(network), x, **controls)
     for name, value in play(ReferenceProgram(network), x, **controls).items():
         np.testing.assert_allclose(expected[name], value, 3e-3, 3e-3, err_msg=name)
-    for config in CONFIGS[seed % 2 :: 2]:
+    for config in CONFIGS[seed // 3 % 3 :: 3]:
         actual = play(tidegate.open("model", config).load(network), x, **controls)
         assert_same_bits(actual, expected)
 
@@ -83,11 +92,43 @@ def test_the_size_of_exchanges_and_of_blocks_changes_nothing(monkeypatch, config
     assert_same_bits(play(program, x, **controls), expected)
 
 
-def test_an_lstm_of_128_fills_every_weight_word():
+@pytest.mark.parametrize("seed", range(12))
+def test_every_way_of_tiling_gives_the_same_bits(model_85f, monkeypatch, seed):
+    network, config = random_network(seed + 40, largest=14), CONFIGS[1 + seed % 5]
+    x, controls = random_inputs(network, 3, 5, seed), random_controls(3, 5, seed)
+    expected, device = play(model_85f.load(network), x, **controls), tidegate.open("model", config)
+    for way in range(3):
+        monkeypatch.setattr(
+            Plan, "stages", lambda plan, *_, n=way: [part[n % len(part)] for part in plan.parts]
+        )
+        assert_same_bits(play(device.load(network), x, **controls), expected)
+
+
+@pytest.mark.parametrize(
+    "network",
+    [
+        single(LSTM, 70, 50),
+        single(GRU, 70, 50),
+        single(GRU, 20, 100),
+        single(GRU, 30, 90, reset_after=False),
+        stack(LSTM, 60, 2),
+    ],
+)
+def test_parking_sums_changes_no_bit(model_85f, model_tiny, network):
+    image = Plan(validate(network), model_85f.config).image
+    assert any(each["drain"].get("park") for each in image.instructions)
+    x, controls = random_inputs(network, 4, 2), random_controls(4, 2, seed=5)
+    found, expected = (play(each.load(network), x, **controls) for each in (model_85f, model_tiny))
+    assert_same_bits(found, expected)
+
+
+def test_the_largest_resident_lstm_fills_every_weight_word():
     cost = estimate(single(LSTM, 128, 128))
-    assert (cost.placement, cost.weight_words, cost.macs_per_step) == ("resident", 1024, 1 << 17)
+    assert (cost.placement, cost.weight_words, cost.macs_per_step) == ("resident", 704, 1 << 17)
     assert (cost.bytes_in_per_step, cost.bytes_out_per_step) == (260, 256)
-    assert estimate(single(LSTM, 129, 128)).placement == "tiled"
+    full = estimate(single(LSTM, 112, 144))
+    assert (full.placement, full.weight_words, full.macs_per_step) == ("resident", 768, 768 * 192)
+    assert estimate(single(LSTM, 113, 144)).placement == "tiled"
     assert estimate(single(LSTM, 256, 256), "large").placement == "resident"
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.networks import cramped, layer, random_network, single
+from support.networks import layer, random_network, single
 from support.timing_rules import broken_rules
 from tidegate import GRU, LSTM, Dense, HardSigmoid, Network
 from tidegate.compiler.plan import Plan
@@ -36,7 +36,7 @@ def test_every_added_cycle_is_needed():
     seen = set()
     rereads_state = single(LSTM, 3, 5, output_activation=HardSigmoid())
     cases = [(network, "ecp5-85f") for network in [*map(random_network, range(20)), rereads_state]]
-    cases += [(single(GRU, 9, 8), cramped(weight_words=128)), (single(GRU, 60, 50), "ecp5-85f")]
+    cases += [(single(GRU, 9, 4), Config(columns=2, lanes=4)), (single(GRU, 60, 50), "ecp5-85f")]
     for case, (network, config) in enumerate(cases):
         for image in images(network, config):
             cycles = schedule(image.instructions, image.config, 1)

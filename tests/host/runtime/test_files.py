@@ -1,4 +1,4 @@
-"""Compiled networks and saved states."""
+"""Saved states, and the container of all that is stored."""
 
 import os
 import stat
@@ -8,61 +8,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.networks import assert_same_bits, random_inputs, random_network, single
-from tidegate import GRU, LSTM, RNN, InputError, Network, UnsupportedError, firmware
-from tidegate.compiler import commands
+from support.networks import assert_same_bits, single
+from tidegate import GRU, LSTM, RNN, InputError, Network
 from tidegate.runtime import files, state_file
-from tidegate_hdl.config import get_config
-from tidegate_sim.model import ModelLink
-from tidegate_sim.rtl import RtlLink
 
 STORED = Path(__file__).parents[1] / "stored"
 """Files as each release wrote them. Add to these; never write them again."""
-
-
-def play(link, layout, load, x):
-    """Outputs for inputs of 4 steps and 2 streams, as firmware would get them."""
-    frames = np.zeros((4, 2, 2 * layout.frame_words), np.float16)
-    for name, (start, width) in layout.inputs.items():
-        frames[..., start : start + width] = x[name]
-    reply = link.exchange(load + commands.run(8) + frames.tobytes(), 8 * 2 * layout.reply_halves)
-    halves = np.frombuffer(reply, np.float16).reshape(4, 2, -1).astype(np.float32)
-    return {name: halves[..., where] for name, where in layout.outputs.items()}
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_playing_a_compiled_network_gives_the_drivers_bits(model_tiny, tmp_path, seed):
-    network, path = random_network(seed, largest=7), tmp_path / "network.tgn"
-    x = random_inputs(network, 4, 2)
-    written = firmware.write(path, network, "tiny", streams=2)
-    layout, load = firmware.read(path)
-    assert layout == written
-    assert path.read_bytes().startswith(b"TGNW\x01\0\0\0")
-    played = play(ModelLink(get_config("tiny")), layout, load, x)
-    assert_same_bits(played, model_tiny.load(network).run(x))
-
-
-def test_a_network_of_format_1_still_plays_on_the_gateware():
-    expected, link = np.load(STORED / "format1.npz"), RtlLink(get_config("tiny"))
-    played = play(link, *firmware.read(STORED / "format1.tgn"), expected)
-    link.close()
-    assert_same_bits(played, {"y": expected["y"]})
 
 
 def test_a_state_of_format_1_still_opens():
     expected, state = np.load(STORED / "format1.npz"), state_file.load(STORED / "format1.state")[0]
     found = {"c": state["lstm"].c, "m": state["lstm"].m, "h": state["y"]}
     assert_same_bits(found, {name: expected[name] for name in found})
-
-
-def test_only_what_is_resident_can_be_written(tmp_path):
-    with pytest.raises(UnsupportedError, match="runs tiled"):
-        firmware.write(tmp_path / "a", single(LSTM, 200, 8), "tiny")
-    with pytest.raises(InputError, match="expected 1 to 16"):
-        firmware.write(tmp_path / "a", single(LSTM, 2, 8), streams=17)
-    with pytest.raises(InputError, match="cannot write"):
-        firmware.write(tmp_path / "absent" / "a", single(LSTM, 2, 8))
-    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(

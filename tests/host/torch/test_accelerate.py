@@ -306,7 +306,7 @@ def amplifier(folder, name):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "kind", "units", "least_db"),
-    [("muff_lstm64", nn.LSTM, 64, 50), ("ht1_gru32", nn.GRU, 32, 37)],
+    [("muff_lstm64", nn.LSTM, 64, 58), ("ht1_gru32", nn.GRU, 32, 50)],
 )
 @torch.no_grad()
 def test_amplifiers(name, kind, units, least_db, shared_models, model_85f):

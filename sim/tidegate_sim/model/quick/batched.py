@@ -204,7 +204,9 @@ class _Run:
         span = max(_SUMS_AT_ONCE // (width * streams), 1) * streams
         for first in range(0, frames, span):
             last = min(first + span, frames)
-            work = [(each, self.summed(each.block.sums, each.ahead, first, last)) for each in blocks]
+            work = [
+                (each, self.summed(each.block.sums, each.ahead, first, last)) for each in blocks
+            ]
             stride = streams if recurs else last - first
             for start in range(first, last, stride):
                 stop = start + stride

@@ -145,7 +145,10 @@ class Digest:
         for trip in trips:
             walks = {w[:3] for each in self._gates(trip) for w in each.walks}
             needed = (self.writers[at : at + n].max() for s, at, n in walks if s is Source.CURRENT)
-            if max(needed, default=-1) == len(drafts) - 1 or drafts[-1].holds != trip.drain["holds"]:
+            if (
+                max(needed, default=-1) == len(drafts) - 1
+                or drafts[-1].holds != trip.drain["holds"]
+            ):
                 drafts.append(_Draft(trip.drain["holds"]))
             drafts[-1].add(trip)
             self.writers[_vectors(trip.drain)] = len(drafts) - 1

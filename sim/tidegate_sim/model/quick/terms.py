@@ -66,7 +66,9 @@ class Sums:
         for each in self.columns:
             seen: list[tuple[Source, int, int]] = []
             for run in _end_to_end(each.walks):
-                seen.append(key := (run[0].source, run[0].address, run[-1].address + run[-1].length))
+                seen.append(
+                    key := (run[0].source, run[0].address, run[-1].address + run[-1].length)
+                )
                 alike.setdefault((*key, seen.count(key)), []).append((each, run))
         return [
             Term(

@@ -104,7 +104,9 @@ class Trace:
         self.units += drain["units"]
         require(drain["units"] <= self._config.columns)
         require(drain["state_source"] != Source.INPUT.value)
-        sums = [self._sum(drain, row, walks[row] * (drain["rows"] >> row & 1)) for row in range(ROWS)]
+        sums = [
+            self._sum(drain, row, walks[row] * (drain["rows"] >> row & 1)) for row in range(ROWS)
+        ]
         require(all(walk.holds == drain["holds"] for each in sums for walk in each.walks))
         if drain["write_vector"]:
             stored = range(drain["vector_address"], drain["vector_address"] + drain["units"])
