@@ -47,7 +47,8 @@ class Layout:
     @property
     def config(self) -> Config:
         """The sizes of the core that it needs."""
-        return Config(**{name: n for name, n in self.identity.items() if name in Config().sizes})
+        sizes = {name: size for name, size in self.identity.items() if name in Config().sizes}
+        return Config(name="custom", **sizes)
 
 
 def write(

@@ -15,6 +15,8 @@ from support.networks import (
 from support.rnnoise import rnnoise
 from tidegate import GRU, LSTM, RNN, Dense, Network
 from tidegate.runtime.estimate import estimate
+from tidegate_hdl.config import get_config
+from tidegate_sim.model import StopwatchLink
 
 slow = pytest.mark.slow
 
@@ -30,6 +32,7 @@ def assert_agree(rtl, model, network, x, **controls):
     [
         (128, 128, 8, 1),
         (17, 33, 6, 20),
+        (200, 130, 1, 3),
         pytest.param(128, 128, 256, 1, marks=slow),
         pytest.param(17, 33, 256, 256, marks=slow),
     ],
@@ -118,6 +121,29 @@ def test_the_estimate_is_within_two_percent(rtl_tiny, network, streams):
     assert measured_cycles(rtl_tiny, network, streams) == pytest.approx(expected, rel=0.02)
 
 
-def test_an_lstm_of_128_keeps_the_multipliers_busy_by_the_counter(rtl_85f):
-    cycles = measured_cycles(rtl_85f, single(LSTM, 128, 128), 1, steps=3)
-    assert 4 * 128 * 256 / rtl_85f.config.macs / cycles >= 0.98
+@pytest.mark.parametrize(
+    ("kind", "inputs", "units", "most"),
+    [(LSTM, 128, 128, 704), (LSTM, 1, 32, 100), (GRU, 64, 96, 288)],
+)
+def test_a_step_by_the_counter(rtl_85f, kind, inputs, units, most):
+    network = single(kind, inputs, units)
+    assert (
+        measured_cycles(rtl_85f, network, 1, steps=3) == estimate(network).cycles_per_step <= most
+    )
+
+
+@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(n, marks=slow) for n in range(4, 40))])
+def test_calls_in_turn_give_the_models_bits_and_cost_what_a_rehearsal_says(model_85f, seed):
+    rng = np.random.default_rng(seed)
+    networks = [random_network(3 * seed + n, size, depth=2) for n, size in enumerate((6, 12, 50))]
+    stopwatch = tidegate.open(StopwatchLink(get_config("tiny")))
+    with tidegate.open("rtl", "tiny") as rtl:
+        streams = [[d.load(n).stream() for d in (rtl, stopwatch, model_85f)] for n in networks]
+        for turn, n in enumerate(rng.integers(3, size=9).tolist()):
+            shape = int(rng.integers(1, 4)), 3 - n
+            x, controls = random_inputs(networks[n], *shape, turn), random_controls(*shape, turn)
+            before = rtl.cycles, stopwatch.cycles
+            found, _, expected = (stream.push(x, **controls) for stream in streams[n])
+            assert_same_bits(found, expected)
+            assert rtl.traffic == stopwatch.traffic
+            assert stopwatch.cycles - before[1] == pytest.approx(rtl.cycles - before[0], rel=0.02)

@@ -122,10 +122,10 @@ class Image:
             units += range(group.start, group.stop)
         return {key: (_index(entries), _index(units)) for key, (entries, units) in found.items()}
 
-    def write_biases(self, place: Place, starts: Starts = {}) -> bytes:
+    def write_biases(self, place: Place, starts: Starts | None = None) -> bytes:
         biases = np.zeros(self._bias_words * ROWS, np.int64)
-        for key, (entries, units) in self._bias_entries.items():
-            biases[entries] = starts.get(key, key[0].biases[key[1]])[units]
+        for (operation, gate), (entries, units) in self._bias_entries.items():
+            biases[entries] = (starts or {}).get((operation, gate), operation.biases[gate])[units]
         return commands.write_biases(biases, place.biases)
 
     @cached_property

@@ -37,7 +37,7 @@ class Walk(NamedTuple):
 
 
 class Pass(NamedTuple):
-    """All that happens between two clearings of the sums: ``terms``, for ``gates`` of ``groups``."""
+    """What happens between two clearings of the sums: ``terms``, for ``gates`` of ``groups``."""
 
     operation: Operation
     groups: Sequence[Group]

@@ -57,9 +57,9 @@ def unpack(image: Image, emitted: Halves) -> dict[Output, NDArray]:
     """Results as uint16, operands as uint32 and sums as int64, with the bits that were emitted."""
     outputs: dict[Output, NDArray] = {}
     for output, (low, *higher) in image.outputs.items():
-        values = emitted[..., low]
+        values: NDArray = emitted[..., low]
         for shift, places in enumerate(higher, 1):
-            halves = emitted[..., places].astype(np.int64 if higher[1:] else np.uint32)
+            halves: NDArray = emitted[..., places].astype(np.int64 if higher[1:] else np.uint32)
             values = values | halves << 16 * shift
         outputs[output] = values
     return outputs
@@ -123,7 +123,7 @@ class Runs:
 
 
 def _swaps(steps: Halves) -> int:
-    """The mask of the streams whose banks these ``[steps, streams]`` swap an odd number of times."""
+    """A mask of the streams whose banks these ``[steps, streams]`` leave swapped."""
     if not np.count_nonzero(steps):
         return len(steps) % 2 * ((1 << steps.shape[1]) - 1)
     counts = np.count_nonzero(steps != HOLD, axis=0).tolist()

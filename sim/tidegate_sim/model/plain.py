@@ -1,6 +1,7 @@
 """Run instructions whole and in order, which is what a program that keeps its timing gets."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tidegate_hdl.config import MODES, ROWS
 from tidegate_hdl.formats import OPERAND_SIZE_MASK, WIDE_BITS
@@ -40,7 +41,8 @@ class _Frame:
         base = machine.stream_base + stream * code.setting("stream_stride")
         self._parking = code.setting("park_base") + stream * code.setting("park_stride")
         self._states, self._current = machine.states[base:], machine.vectors[base:, bank]
-        self._sources = {Source.INPUT: code.inputs(halfwords), Source.CURRENT: self._current}
+        self._sources: dict[Source, NDArray[np.integer]] = {Source.CURRENT: self._current}
+        self._sources[Source.INPUT] = code.inputs(halfwords)
         if self.step != Step.RESET:
             self._sources[Source.PREVIOUS] = machine.vectors[base:, 1 - bank]
 

@@ -66,7 +66,8 @@ class Batched:
         return matrices
 
     def _prepare(self, block: Block, first_in_loop: int) -> _Prepared:
-        ahead, recurring = [], []
+        ahead: list[tuple[Term, Products]] = []
+        recurring: list[tuple[Term, Products]] = []
         for term, products in self._matrices(block.sums):
             writers = self._digest.writers[term.operands]
             known = term.source is Source.INPUT or writers.max() < first_in_loop
