@@ -35,8 +35,8 @@ class Board:
 class Top(Elaboratable):
     """A board's PLL, link and core."""
 
-    def __init__(self, board: Board) -> None:
-        self.board = board
+    def __init__(self, board: Board, lut_lanes: int) -> None:
+        self.board, self.lut_lanes = board, lut_lanes
 
     def elaborate(self, platform: Any) -> Module:
         from tidegate_hdl.core import Core
@@ -48,5 +48,6 @@ class Top(Elaboratable):
         m.submodules.oscillator = oscillator = io.Buffer("i", pin)
         m.domains.sync = sync = ClockDomain(reset_less=True)  # the link resets the core
         m.d.comb += [pll.i.eq(oscillator.i), sync.clk.eq(pll.core)]
-        m.submodules.system = self.board.link.connect(m, platform, Core(self.board.config), pll)
+        core = Core(self.board.config, lut_lanes=self.lut_lanes)
+        m.submodules.system = self.board.link.connect(m, platform, core, pll)
         return m

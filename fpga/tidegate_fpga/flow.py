@@ -9,7 +9,7 @@ from tidegate_hdl.errors import ToolError
 
 from .board import Board, Top
 from .clocks import tune
-from .floorplan import array_sites, place_blocks
+from .floorplan import floorplan
 from .part import Part, rated_mhz
 from .synthesis import synthesise
 from .tools import require, run_tool
@@ -46,11 +46,11 @@ def build(
     part = Part(platform.device, platform.package, speed_grade or int(platform.speed))
     part.require_clock(board.clock_mhz, overclock=overclock)
     tune(platform.default_clk_frequency / 1e6, board.clock_mhz)
-    sites = array_sites(part, board.config.columns)
+    plan = floorplan(part, board.config)
     seed = board.seed if seed is None else seed
 
     on_stage("Elaborating")
-    sources = elaborate(board, platform)
+    sources = elaborate(board, platform, plan.lut_lanes)
     folder.mkdir(parents=True, exist_ok=True)
     for stale in ("top.bit", "report.json"):
         (folder / stale).unlink(missing_ok=True)
@@ -59,7 +59,7 @@ def build(
     on_stage("Synthesising")
     netlist_path = synthesise(sources["top.il"], folder)
     netlist = json.loads(netlist_path.read_bytes())
-    place_blocks(netlist["modules"]["top"]["cells"], sites)
+    plan.apply(netlist["modules"]["top"]["cells"])
     netlist_path.write_text(json.dumps(netlist))
 
     def watch(line: str) -> None:
@@ -90,9 +90,9 @@ def build(
     return report
 
 
-def elaborate(board: Board, platform: Any) -> dict[str, str]:
+def elaborate(board: Board, platform: Any, lut_lanes: int) -> dict[str, str]:
     """RTLIL and pin constraints, with no source paths, so that every checkout routes alike."""
-    return platform.prepare(Top(board), emit_src=False).files
+    return platform.prepare(Top(board, lut_lanes), emit_src=False).files
 
 
 def summarise(timing: dict[str, Any], board: Board) -> dict[str, Any]:

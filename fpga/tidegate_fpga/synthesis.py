@@ -7,14 +7,11 @@ from .tools import run_tool
 
 # Mapping module by module keeps each block at its own logic depth, however slow the link's is, and
 # stops equal registers being merged, which would turn a hop between neighbours into a long wire.
-# The drain's three-way choice gets a LUT5, as it has a long wire to drive where the array turns.
 _SYNTH = "synth_ecp5 -top top -noflatten -nowidelut -no-rw-check"
 _SCRIPT = f"""
 read_rtlil top.il
 rename -hide w:*]  # ABC9 takes the name of an array's element for that of a bit
-{_SYNTH} -run :map_luts
-abc -lut 5 *.drain*_row*
-{_SYNTH} -run map_luts:check
+{_SYNTH} -run :check
 flatten
 opt_clean -purge
 stat

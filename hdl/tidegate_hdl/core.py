@@ -13,6 +13,7 @@ from .control.parser import Parser
 from .control.registers import Registers
 from .control.replies import ReplyQueue
 from .control.sequencer import Sequencer
+from .control.turns import Turns
 from .datapath import Datapath
 from .pipeline import add_block, delay, register
 
@@ -25,6 +26,9 @@ class Core(wiring.Component):
 
     The datapath has no reset. After the domain's, of any length, the core stays busy for
     ``flush_cycles`` while whatever was in flight runs out. Memories keep their contents.
+
+    For a chip with too few multipliers, the last ``lut_lanes`` of the array's lanes multiply in
+    LUTs, and with any of those so do the cell's tables. Neither bits nor cycles change.
     """
 
     i: In(stream.Signature(32))
@@ -32,9 +36,9 @@ class Core(wiring.Component):
     busy: Out(1)
     fault: Out(1)
 
-    def __init__(self, config: Config) -> None:
-        self.config = config
-        self.flush_cycles = Sequencer.LATENCY + Datapath.LATENCY + config.columns + 4
+    def __init__(self, config: Config, *, lut_lanes: int = 0) -> None:
+        self.config, self._datapath = config, Datapath(config, lut_lanes=lut_lanes)
+        self.flush_cycles = Sequencer.LATENCY + self._datapath.latency + config.columns + 5
         super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
@@ -63,11 +67,19 @@ class Core(wiring.Component):
         frames = add(
             "frames",
             FrameBuffer(self.config),
-            settings=registers.settings,
-            run_start=parser.run_start,
+            narrow_inputs=registers.settings.narrow_inputs,
             start=parser.frame_start,
             half_valid=parser.frame_half,
             half=parser.access.data,
+        )
+        turns = add(
+            "turns",
+            Turns(self.config),
+            settings=registers.settings,
+            set_banks=registers.set_banks,
+            run_start=parser.run_start,
+            slot=frames.slot,
+            step=frames.step,
             end=parser.frame_end,
         )
         access = register(m, parser.access, "access")
@@ -76,31 +88,32 @@ class Core(wiring.Component):
             Sequencer(self.config),
             access=access,
             running=parser.running,
+            first_instruction=registers.settings.first_instruction,
             last_instruction=registers.settings.last_instruction,
             reply_room=register(m, replies.room, "reply_room"),
-            pending=frames.pending,
-            pending_context=frames.context,
+            pending=turns.pending,
+            pending_context=turns.context,
         )
         datapath = add(
             "datapath",
-            Datapath(self.config),
+            self._datapath,
             access=access,
             fetch=sequencer.fetch,
             beat=sequencer.beat,
             unit=sequencer.unit,
-            input=frames.read_data,
+            inputs=frames.read_data,
         )
 
         answering = delay(m, access.read, READ_LATENCY, "answering")
         half = datapath.reply | register(m, registers.read_data, "register_data")
         m.d.comb += [
             parser.frame_words.eq(registers.settings.frame_words),
-            parser.frame_room.eq(~frames.pending),
+            parser.frame_room.eq(~turns.pending),
             parser.sequencer_idle.eq(sequencer.idle),
-            frames.take.eq(sequencer.take),
+            turns.take.eq(sequencer.take),
             frames.read_slot.eq(sequencer.fetch.slot),
             frames.read_address.eq(sequencer.fetch.input_address),
-            registers.banks.eq(frames.banks),
+            registers.banks.eq(turns.banks),
             registers.events.eq(datapath.events),
             registers.events.working.eq(parser.working),
             replies.valid.eq(register(m, datapath.emit | answering, "reply_valid")),

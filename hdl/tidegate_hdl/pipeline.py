@@ -5,6 +5,8 @@ from typing import Any
 from amaranth.hdl import Cat, Module, Signal, Value
 from amaranth.lib import wiring
 
+from .delay_line import DelayLine
+
 
 class Pipeline:
     """Named values moving through registers together.
@@ -26,9 +28,16 @@ class Pipeline:
         """A value as it stood ``cycles`` stages back, to start a lookup that ends at this one."""
         history, depth = self._history[name], self._depth - cycles
         assert depth >= min(history), f"{name} does not exist {cycles} stages back"
-        for stage in range(min(history), depth):
-            if stage + 1 not in history:
-                history[stage + 1] = register(self._m, history[stage], f"{name}_at{stage + 1}")
+        stage = max(built for built in history if built <= depth)
+        while stage < depth:
+            value, cycles = history[stage], min(depth - stage, DelayLine.LONGEST)
+            if DelayLine.pays(value.shape(), cycles):
+                line = DelayLine(value.shape(), cycles)
+                stage += cycles
+                history[stage] = add_block(self._m, f"{name}_to{stage}", line, i=value).o
+            else:
+                stage += 1
+                history[stage] = register(self._m, value, f"{name}_at{stage}")
         return history[depth]
 
     def stage(self, stage_name: str, /, **values: Any) -> None:
@@ -74,5 +83,6 @@ def assemble(m: Module, layout: Any, name: str, /, **fields: Any) -> Any:
 
 
 def add_with_carry(a: Value, b: Value, carry: Value) -> Value:
-    """Unsigned ``a + b + carry``, written so that synthesis makes one carry chain of it."""
-    return (Cat(carry, a) + Cat(carry, b))[1:]
+    """``a + b + carry``, written so that synthesis makes one carry chain of it."""
+    x, y = (Cat(carry, v).as_signed() if v.shape().signed else Cat(carry, v) for v in (a, b))
+    return (x + y).shift_right(1)

@@ -1,13 +1,13 @@
-"""The multiplier and the RAM, with the registers that FPGAs build into them.
+"""The blocks that synthesis does not map well by itself.
 
-Synthesis does not always pack those registers, so a platform may supply its own form of each
-through ``get_multiplier`` and ``get_block_ram``. The portable forms serve simulation and export.
+A platform may supply its own form of each through ``get_multiplier``, ``get_block_ram`` and so on.
+The portable forms here serve simulation and export.
 """
 
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth.hdl import Module, Shape, Signal
+from amaranth.hdl import Cat, Module, Mux, Shape, Signal
 from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -23,7 +23,7 @@ class Multiplier(wiring.Component):
         product = Shape(a.width + b.width, a.signed or b.signed)
         super().__init__({"a": In(a), "b": In(b), "o": Out(product)})
 
-    def elaborate(self, platform: Any) -> Any:
+    def elaborate(self, platform: Any) -> Module:
         if hasattr(platform, "get_multiplier"):
             return platform.get_multiplier(self)
         m = Module()
@@ -36,47 +36,135 @@ class Multiplier(wiring.Component):
         return m
 
 
+class DigitMultiplier(wiring.Component):
+    """``o = a · digit`` for a digit of two bits, in one carry chain. Combinational."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__({"a": In(width), "digit": In(2), "o": Out(width + 2)})
+
+    def elaborate(self, platform: Any) -> Module:
+        if hasattr(platform, "get_digit_multiplier"):
+            return platform.get_digit_multiplier(self)
+        m = Module()
+        once, twice = (Mux(bit, self.a.shift_left(n), 0) for n, bit in enumerate(self.digit))
+        m.d.comb += self.o.eq(once + twice)
+        return m
+
+
+class MaskedAdder(wiring.Component):
+    """``o = a + (b & mask ^ invert) + carry``, in one carry chain. Combinational.
+
+    ``invert`` applies to every bit, and is there only if the adder ``inverts``.
+    """
+
+    def __init__(self, width: int, *, inverts: bool) -> None:
+        self.inverts = inverts
+        operands = {name: In(width) for name in ("a", "b", "mask")}
+        super().__init__(
+            {**operands, "invert": In(int(inverts)), "carry": In(1), "o": Out(width + 1)}
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        if hasattr(platform, "get_masked_adder"):
+            return platform.get_masked_adder(self)
+        m = Module()
+        addend = self.b & self.mask
+        if self.inverts:
+            addend = Mux(self.invert, ~addend, addend)
+        m.d.comb += self.o.eq(self.a + addend + self.carry)
+        return m
+
+
+class Selector(wiring.Component):
+    """``o = choices[select]``, one of four. Combinational."""
+
+    def __init__(self, width: int) -> None:
+        choices = {f"choice{n}": In(width) for n in range(4)}
+        super().__init__({**choices, "select": In(2), "o": Out(width)})
+
+    @property
+    def choices(self) -> list[Signal]:
+        return [getattr(self, f"choice{n}") for n in range(4)]
+
+    def elaborate(self, platform: Any) -> Module:
+        if hasattr(platform, "get_selector"):
+            return platform.get_selector(self)
+        m = Module()
+        (a, b, c, d), (low, high) = self.choices, self.select
+        m.d.comb += self.o.eq(Mux(high, Mux(low, d, c), Mux(low, b, a)))
+        return m
+
+
 class BlockRam(wiring.Component):
     """A RAM whose reads take ``LATENCY`` cycles in which ``advance`` is high.
 
-    Reading an address in the cycle that writes it gives no defined value. With ``single_port``,
-    writes go to ``read_address``, which spares the wires of a second address.
+    ``write`` has a bit for each ``granule`` bits of a word, by default the whole. Reading an
+    address in the cycle that writes it gives no defined value.
+
+    With ``shared_port``, writes go to ``read_address``, which spares the wires of an address. The
+    port that this frees can then be a ``second_reader``.
     """
 
     LATENCY = 2
 
     def __init__(
-        self, *, width: int, depth: int, init: Sequence[int] = (), single_port: bool = False
+        self,
+        *,
+        width: int,
+        depth: int,
+        init: Sequence[int] = (),
+        granule: int | None = None,
+        shared_port: bool = False,
+        second_reader: bool = False,
     ) -> None:
-        self.width, self.depth, self.init, self.single_port = width, depth, init, single_port
-        super().__init__(
-            {
-                "write": In(1),
-                "write_address": In(range(depth)),
-                "write_data": In(width),
-                "advance": In(1, init=1),
-                "read_address": In(range(depth)),
-                "read_data": Out(width),
-            }
-        )
+        assert shared_port or not second_reader
+        self.width, self.depth, self.init = width, depth, init
+        self.shared_port, self.second_reader = shared_port, second_reader
+        size = granule or width
+        self.granules = [range(start, min(start + size, width)) for start in range(0, width, size)]
+        members = {
+            "write": In(len(self.granules)),
+            "write_data": In(width),
+            "advance": In(1, init=1),
+            "read_address": In(range(depth)),
+            "read_data": Out(width),
+        }
+        if not shared_port:
+            members |= {"write_address": In(range(depth))}
+        if second_reader:
+            members |= {"second_address": In(range(depth)), "second_data": Out(width)}
+        super().__init__(members)
 
-    def elaborate(self, platform: Any) -> Any:
+    def elaborate(self, platform: Any) -> Module:
         if hasattr(platform, "get_block_ram"):
             return platform.get_block_ram(self)
         m = Module()
-        m.submodules.words = words = memory.Memory(
-            shape=self.width, depth=self.depth, init=self.init, attrs={"ram_style": "block"}
-        )
-        writer, reader = words.write_port(), words.read_port()
-        output = Signal(self.width, reset_less=True)
-        m.d.comb += [
-            writer.en.eq(self.write),
-            writer.addr.eq(self.read_address if self.single_port else self.write_address),
-            writer.data.eq(self.write_data),
-            reader.en.eq(self.advance),
-            reader.addr.eq(self.read_address),
-            self.read_data.eq(output),
-        ]
-        with m.If(self.advance):
-            m.d.sync += output.eq(reader.data)
+        memories = []
+        for n, bits in enumerate(self.granules):
+            m.submodules[f"words{n}"] = words = memory.Memory(
+                shape=len(bits),
+                depth=self.depth,
+                init=[word >> bits.start & (1 << len(bits)) - 1 for word in self.init],
+                attrs={"ram_style": "block"},
+            )
+            writer = words.write_port()
+            m.d.comb += [
+                writer.en.eq(self.write[n]),
+                writer.addr.eq(self.read_address if self.shared_port else self.write_address),
+                writer.data.eq(self.write_data[bits.start : bits.stop]),
+            ]
+            memories.append(words)
+
+        def read(address: Signal, result: Signal) -> None:
+            readers = [words.read_port() for words in memories]
+            for reader in readers:
+                m.d.comb += [reader.en.eq(self.advance), reader.addr.eq(address)]
+            output = Signal(self.width, reset_less=True)
+            with m.If(self.advance):
+                m.d.sync += output.eq(Cat(reader.data for reader in readers))
+            m.d.comb += result.eq(output)
+
+        read(self.read_address, self.read_data)
+        if self.second_reader:
+            read(self.second_address, self.second_data)
         return m

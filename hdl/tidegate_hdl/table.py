@@ -1,17 +1,15 @@
 """Memories that the host writes a halfword at a time and the datapath reads an entry at a time."""
 
-from collections.abc import Iterator
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Shape, Value
+from amaranth.hdl import Cat, Module, Shape
 from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import exact_log2
 
-from .bus import Access, listen
-from .pipeline import add_block, register
+from .bus import Access, listen_for_entries
+from .pipeline import Pipeline, add_block, register
 from .primitives import BlockRam
-from .protocol import ENTRY_HALVES, Region
+from .protocol import Region
 
 
 class _Table(wiring.Component):
@@ -21,20 +19,14 @@ class _Table(wiring.Component):
         self, shape: Any, depth: int, region: Region, *, ways: int = 1, way: int = 0, **ports: Any
     ) -> None:
         self.depth, self.region, self.ways, self.way = depth, region, ways, int(way)
+        self.width = Shape.cast(shape).width
         super().__init__(
             {"access": In(Access), "address": In(range(depth)), "entry": Out(shape), **ports}
         )
 
-    def _slices(self, m: Module) -> Iterator[tuple[str, Value, Value, Value]]:
-        """The name, write strobe, address and data of each halfword-wide part."""
-        halves, width = ENTRY_HALVES[self.region], Shape.cast(self.entry.shape()).width
-        starts = range(0, width, 16)
-        low_bits = exact_log2(halves * self.ways)
-        p = listen(m, self.access, self.region)
-        hits = (p.offset[:low_bits] == self.way * halves + n for n in range(len(starts)))
-        p.stage("decode", strobes=Cat(p.write & hit for hit in hits), address=p.offset[low_bits:])
-        for n, start in enumerate(starts):
-            yield f"half{n}", p.strobes[n], p.address, p.data[: width - start]
+    def _writes(self, m: Module) -> Pipeline:
+        halves = -(-self.width // 16)
+        return listen_for_entries(m, self.access, self.region, halves, ways=self.ways, way=self.way)
 
 
 class Table(_Table):
@@ -47,20 +39,18 @@ class Table(_Table):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        parts = [
-            add_block(
-                m,
-                name,
-                BlockRam(width=len(data), depth=self.depth),
-                write=write,
-                write_address=address,
-                write_data=data,
-                advance=self.advance,
-                read_address=self.address,
-            ).read_data
-            for name, write, address, data in self._slices(m)
-        ]
-        m.d.comb += self.entry.eq(Cat(parts))
+        writes = self._writes(m)
+        ram = add_block(
+            m,
+            "entries",
+            BlockRam(width=self.width, depth=self.depth, granule=16),
+            write=writes.strobes,
+            write_address=writes.address,
+            write_data=writes.data.replicate(len(writes.strobes)),
+            advance=self.advance,
+            read_address=self.address,
+        )
+        m.d.comb += self.entry.eq(ram.read_data)
         return m
 
 
@@ -72,14 +62,16 @@ class SmallTable(_Table):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         read_address, parts = register(m, self.address, "read_address"), []
-        for name, write, address, data in self._slices(m):
-            m.submodules[name] = words = memory.Memory(
+        writes = self._writes(m)
+        for n, write in enumerate(writes.strobes):
+            data = writes.data[: self.width - 16 * n]
+            m.submodules[f"half{n}"] = words = memory.Memory(
                 shape=len(data), depth=self.depth, init=[], attrs={"ram_style": "distributed"}
             )
             writer, reader = words.write_port(), words.read_port(domain="comb")
             m.d.comb += [
                 writer.en.eq(write),
-                writer.addr.eq(address),
+                writer.addr.eq(writes.address),
                 writer.data.eq(data),
                 reader.addr.eq(read_address),
             ]

@@ -1,1 +1,1 @@
-"""The systolic array, which turns a stream of fp16 operands into sums of products."""
+"""The systolic array, which turns a stream of operands into sums of products."""

@@ -1,115 +1,155 @@
-"""The array: operands hop outward from column to column, and sums hop back.
+"""The array: two arms of columns, along which operands hop outward and sums hop back.
 
-Column ``c`` sees an operand ``ceil(c / 2)`` hops out, and its sums return in ``floor(c / 2)`` hops.
-So sums that are taken in the one cycle that they stand complete arrive a column a cycle, in order.
-No element needs a holding register, and column 0 waits for no other.
+Even columns make one arm and odd ones, a cycle behind, the other. Column ``c`` is ``c // 2`` hops
+out and as many back, so sums that are taken in the one cycle that they stand complete arrive a
+column a cycle, in order. No sum needs a holding register, and column 0 waits for no other.
 """
 
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Mux
+from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..bus import Access
 from ..config import ROWS, Config
-from ..formats import Float16
-from ..pipeline import Pipeline, add_block, delay
-from .column import Column, DrainHop, Sums
-from .element import ProcessingElement
-from .recoder import Recoder
+from ..errors import ConfigError
+from ..formats import Float21
+from ..pipeline import Pipeline, add_block, delay, register
+from .accumulator import Accumulator, Marks, SkewedSum
+from .column import Column, Rail
+from .loader import Loader, load_layout
+from .weights import WeightBank, addresses_layout
+
+ARMS = 2
 
 
 def beat_layout(config: Config) -> data.StructLayout:
-    """What comes with each operand. After ``clear``, one beat must enable no row."""
-    addresses = data.ArrayLayout(range(config.weight_words), ROWS)
-    return data.StructLayout({"addresses": addresses, "rows": ROWS, "drain": 1, "clear": 1})
+    """Where each row finds its weights for one operand in each lane, and which rows take part."""
+    return data.StructLayout({"addresses": addresses_layout(config), "rows": ROWS, "marks": Marks})
 
 
-def weight_index_layout(config: Config) -> data.StructLayout:
-    """An offset in ``Region.WEIGHTS``."""
-    return data.StructLayout(
-        {"column": range(config.columns), "address": range(config.weight_words), "row": range(ROWS)}
-    )
+class _Feeder(wiring.Component):
+    """Start one lane's rail in each arm, ``skew`` cycles late. ``load`` takes the rails over."""
 
+    LATENCY = 1
 
-class SystolicArray(wiring.Component):
-    """Multiply each ``operand`` by one weight in every element of the enabled rows, and accumulate.
-
-    Column ``c``'s totals are on ``sums`` at ``LATENCY + c`` after a beat marked ``drain``. ``load``
-    stores ``weight``; beats must be idle from then until ``LOAD_DELAY`` later. Never stalls.
-    Model: ``dot``.
-    """
-
-    LOAD_DELAY = Recoder.LATENCY
-    LATENCY = 1 + Column.LATENCY + 1
-
-    def __init__(self, config: Config) -> None:
-        self.config = config
+    def __init__(self, config: Config, *, lane: int, skew: int) -> None:
+        self.lane, self.skew = lane, skew
         super().__init__(
             {
-                "beat": In(beat_layout(config)),
-                "operand": In(Float16),
-                "load": In(1),
-                "weight_index": In(weight_index_layout(config)),
-                "weight": In(Float16),
-                "sums": Out(Sums),
+                "addresses": In(addresses_layout(config)),
+                "operand": In(Float21),
+                "enables": In(ROWS),
+                "load": In(load_layout(config)),
+                "rails": Out(Rail(config)).array(ARMS),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        chain = self._edge(m)
-        columns, drains = [], []
-        for index in range(self.config.columns):
-            chain.skip(index % 2)
-            column = add_block(
-                m,
-                f"column{index}",
-                Column(weight_words=self.config.weight_words),
-                addresses=chain.addresses,
-                writes=Mux(chain.write_column == index, chain.write_rows, 0),
-                enables=chain.enables,
-                operand=chain.operand,
-                clear=chain.clear,
-            )
-            columns.append(column)
-            drains.append(chain.drain)
-
-        for row in range(ROWS):
-            total = columns[-1].sums[row]
-            for near in reversed(range(0, self.config.columns, 2)):
-                total = add_block(
-                    m,
-                    f"drain{near // 2}_row{row}",
-                    DrainHop(),
-                    near=columns[near].sums[row],
-                    take_near=drains[near],
-                    far=columns[near + 1].sums[row],
-                    take_far=drains[near + 1],
-                    i=total,
-                ).o
-            m.d.comb += self.sums[row].eq(total)
+        load = register(m, self.load, "nearby_load")
+        loading = load.lanes[self.lane]
+        p = Pipeline(m)
+        p.stage(
+            "edge",
+            addresses=Mux(loading, load.address.replicate(ROWS), self.addresses),
+            operand=Mux(loading, load.weight, self.operand),
+            enables=self.enables,
+            writes=Mux(loading, load.rams, 0),
+            columns=load.columns,
+        )
+        p.expect(self.LATENCY)
+        p.skip(self.skew)
+        for arm, rail in enumerate(self.rails):
+            p.skip(arm, targets=p.earlier("columns", -arm)[arm::ARMS])
+            m.d.comb += [
+                getattr(rail, name).eq(getattr(p, name)) for name in rail.signature.members
+            ]
         return m
 
-    def _edge(self, m: Module) -> Pipeline:
-        """Start the chain, each signal already as late as the elements want it.
 
-        Weights load along the same wires, and through the same recoder, as operands.
-        """
-        element = ProcessingElement
-        assert element.OPERAND_DELAY == Recoder.LATENCY
-        loading = delay(m, self.load, self.LOAD_DELAY, "loading")
-        index = delay(m, self.weight_index, self.LOAD_DELAY, "index")
-        chain = Pipeline(m)
-        chain.stage(
-            "edge",
-            value=Mux(self.load, self.weight, self.operand),
-            addresses=Mux(loading, index.address.replicate(ROWS), self.beat.addresses),
-            write_rows=Cat(loading & (index.row == row) for row in range(ROWS)),
-            write_column=index.column,
-            enables=delay(m, self.beat.rows, element.ENABLE_DELAY, "rows"),
-            clear=delay(m, self.beat.clear, element.CLEAR_DELAY, "clearing"),
-            drain=delay(m, self.beat.drain, element.LATENCY, "draining"),
+class SystolicArray(wiring.Component):
+    """Multiply each operand by a weight in every column of the enabled rows, and accumulate.
+
+    ``operands`` follow their ``beat`` by ``OPERAND_DELAY``. Column ``c``'s totals are on ``sums``
+    at ``latency(config) + c`` after a beat marked ``drain``, as zero for the rows that were not in
+    ``counted``, ``COUNTED_LEAD`` cycles before. ``access`` writes weights, while beats are idle.
+    The last ``lut_lanes`` lanes multiply in LUTs, with the same bits and timing.
+
+    Never stalls. Model: ``dot``.
+    """
+
+    OPERAND_DELAY = WeightBank.LATENCY + 1
+    COUNTED_LEAD = 2
+
+    def __init__(self, config: Config, *, lut_lanes: int = 0) -> None:
+        # LUTs take two cycles longer, which only a lane that starts that late can spare.
+        if not 0 <= lut_lanes <= (most := max(config.lanes - 2, 0)):
+            raise ConfigError(
+                f"of {config.lanes} lanes, 0 to {most} can multiply in LUTs, not {lut_lanes}"
+            )
+        self.config, self.lut_lanes = config, lut_lanes
+        super().__init__(
+            {
+                "access": In(Access),
+                "beat": In(beat_layout(config)),
+                "operands": In(data.ArrayLayout(Float21, config.lanes)),
+                "counted": In(ROWS),
+                "sums": Out(data.ArrayLayout(SkewedSum, ROWS)),
+            }
         )
-        chain.skip(0, operand=add_block(m, "recoder", Recoder(), i=chain.value).o)
-        return chain
+
+    @classmethod
+    def latency(cls, config: Config) -> int:
+        at_marks = cls.OPERAND_DELAY + _Feeder.LATENCY + Column.marks_delay(config)
+        return at_marks + 1 + Accumulator.LATENCY + 1
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config = self.config
+        columns = [
+            add_block(m, f"column{n}", Column(config, self.lut_lanes))
+            for n in range(config.columns)
+        ]
+        for near, far in zip(columns, columns[ARMS:], strict=False):
+            for rail, next_rail in zip(far.rails, near.next_rails, strict=True):
+                wiring.connect(m, next_rail, rail)
+            m.d.comb += far.marks.eq(near.next_marks)
+            m.d.comb += [near.next_sums[row].eq(far.sums[row]) for row in range(ROWS)]
+
+        load = add_block(m, "loader", Loader(config), access=self.access).load
+        p = Pipeline(m, addresses=self.beat.addresses, rows=self.beat.rows, marks=self.beat.marks)
+        p.skip(self.OPERAND_DELAY)
+        for lane in range(config.lanes):
+            feeder = add_block(
+                m,
+                f"feeder{lane}",
+                _Feeder(config, lane=lane, skew=columns[0].rail_delay(lane)),
+                addresses=p.earlier("addresses", WeightBank.LATENCY),
+                operand=self.operands[lane],
+                enables=p.rows,
+                load=load,
+            )
+            for rail, column in zip(feeder.rails, columns, strict=False):
+                wiring.connect(m, rail, column.rails[lane])
+        p.skip(_Feeder.LATENCY + Column.marks_delay(config))
+        m.d.comb += [columns[arm].marks.eq(p.earlier("marks", -arm)) for arm in range(ARMS)]
+        p.skip(1 + Accumulator.LATENCY + 1)
+        p.expect(self.latency(config))
+        self._merge(m, columns[:ARMS], p.earlier("marks", self.COUNTED_LEAD + 1).drain)
+        return m
+
+    def _merge(self, m: Module, arms: list[Column], draining: Signal) -> None:
+        """Take sums from the two arms by turns."""
+        odd = Signal(reset_less=True)
+        m.d.sync += odd.eq(~draining & ~odd)
+        for row in range(ROWS):
+            takes = [self.counted[row] & (odd == arm) for arm in range(ARMS)]
+            for half in ("low", "high"):
+                takes = [delay(m, take, 1, f"take{row}_{half}") for take in takes]
+                even_sum, odd_sum = (
+                    Mux(take, arm.sums[row][half], 0) for take, arm in zip(takes, arms, strict=True)
+                )
+                merged = register(m, even_sum | odd_sum, f"merged{row}_{half}")
+                m.d.comb += self.sums[row][half].eq(merged)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Mux, signed
+from amaranth.hdl import Cat, Module, Mux, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -14,24 +14,26 @@ from ..pipeline import Pipeline, add_block
 from ..protocol import MODE_ENTRIES, Region
 from ..table import SmallTable
 from .activation import Activation
-from .clamp import Checked, Clamp, exceeds, saturate
+from .clamp import Checked, Clamp, exceeds
 from .product import Product
 
-Lanes = data.ArrayLayout(signed(SUM_BITS), ROWS)
+Gates = data.ArrayLayout(signed(SUM_BITS), ROWS)
 
 
 class Cell(wiring.Component):
     """Compute one unit a cycle from its biased sums, in the order i, f, g, o. Never stalls.
 
     ``state`` is due ``STATE_DELAY`` after the other inputs, and all outputs follow them by
-    ``LATENCY``. ``access`` writes the modes. Model: ``cell``.
+    ``LATENCY``. ``access`` writes the modes, and ``mode`` is due ``MODE_LEAD`` early. With
+    ``in_luts``, the tables interpolate without the chip's multipliers. Model: ``cell``.
     """
 
-    STATE_DELAY = 2 + Activation.LATENCY
-    LATENCY = STATE_DELAY + 2 * Product.LATENCY + Clamp.LATENCY + Activation.LATENCY + 5
+    MODE_LEAD = SmallTable.LATENCY
+    STATE_DELAY = Activation.LATENCY
+    LATENCY = STATE_DELAY + 2 * Product.LATENCY + Clamp.LATENCY + Activation.LATENCY + 3
 
     access: In(Access)
-    lanes: In(Lanes)
+    gates: In(Gates)
     mode: In(range(MODES))
     blend: In(1)
     state: In(Wide)
@@ -40,9 +42,14 @@ class Cell(wiring.Component):
     saturated: Out(1)
     overflow: Out(1)
 
+    def __init__(self, *, in_luts: bool = False) -> None:
+        self.in_luts = in_luts
+        super().__init__()
+
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        p = Pipeline(m, mode=self.mode, blend=self.blend)
+        p = Pipeline(m, mode=self.mode)
+        p.skip(self.MODE_LEAD, blend=self.blend)
 
         def shaper(position: Position) -> Shaper:
             table = SmallTable(Shaper, MODES, Region.MODES, ways=MODE_ENTRIES, way=position)
@@ -50,21 +57,21 @@ class Cell(wiring.Component):
             name = f"{position.name.lower()}_shapers"
             return add_block(m, name, table, access=self.access, address=mode).entry
 
-        def shape(position: Position, value: Checked) -> Checked:
+        def shape(position: Position, value: Value) -> Checked:
             name = f"{position.name.lower()}_activation"
-            return add_block(m, name, Activation(), i=value, shaper=shaper(position)).o
+            activation = Activation(len(value), in_luts=self.in_luts)
+            return add_block(m, name, activation, i=value, shaper=shaper(position)).o
 
-        lanes = {position.name.lower(): position for position in list(Position)[:ROWS]}
-        floored = {n: self.lanes[lanes[n]].shift_right(SUM_FRACTION - WIDE_FRACTION) for n in lanes}
-        p.stage("measure", over=Cat(exceeds(value) for value in floored.values()), **floored)
-        p.stage("narrow", **{n: saturate(getattr(p, n), p.over[lanes[n]]) for n in lanes})
-        gates = {name: shape(position, getattr(p, name)) for name, position in lanes.items()}
+        gates = {
+            position.name.lower(): shape(position, total.shift_right(SUM_FRACTION - WIDE_FRACTION))
+            for position, total in zip(Position, self.gates, strict=False)
+        }
         p.skip(
             Activation.LATENCY,
             overflow=Cat(gate.over for gate in gates.values()).any(),
             **{name: gate.value for name, gate in gates.items()},
         )
-        p.expect(self.STATE_DELAY)
+        p.expect(self.MODE_LEAD + self.STATE_DELAY)
 
         keep = add_block(m, "keep", Product(), a=p.f, b=self.state)
         admit = add_block(m, "admit", Product(), a=p.i, b=p.g)
@@ -80,12 +87,11 @@ class Cell(wiring.Component):
             faults=Cat(exceeds(keep.o), exceeds(admit.o), p.blend & exceeds(p.complement)),
         )
         p.stage("update", t=p.base + p.admitted, overflow=p.overflow | p.faults.any())
-        p.stage("saturate", t=saturate(p.t, exceeds(p.t)))
-        clamp = add_block(m, "state_clamp", Clamp(), i=p.t, shaper=shaper(Position.STATE))
+        clamp = add_block(m, "state_clamp", Clamp(len(p.t)), i=p.t, shaper=shaper(Position.STATE))
         p.skip(Clamp.LATENCY, t=clamp.o.value, saturated=clamp.o.over)
 
         # From here on the two forms need one value each, so they share a delay line.
-        shaped = shape(Position.OUTPUT, Checked(Cat(p.t, 0)))
+        shaped = shape(Position.OUTPUT, p.t)
         p.stage("carry", carried=Mux(p.blend, p.kept, p.t))
         p.skip(Activation.LATENCY - 1)
         output = add_block(m, "output", Product(), a=p.gate, b=shaped.value)
@@ -96,14 +102,11 @@ class Cell(wiring.Component):
             y=output.o[:WIDE_BITS].as_signed() + p.share,
             overflow=p.overflow | exceeds(output.o),
         )
-        p.stage(
-            "result",
-            y=p.y[:WIDE_BITS],
-            next_state=Mux(p.blend, p.y, p.carried)[:WIDE_BITS],
-            saturated=p.saturated & ~p.blend,
-            overflow=p.overflow | exceeds(p.y) | (p.saturated & p.blend),
-        )
-        p.expect(self.LATENCY)
-        for name in ("y", "next_state", "saturated", "overflow"):
-            m.d.comb += getattr(self, name).eq(getattr(p, name))
+        p.expect(self.MODE_LEAD + self.LATENCY)
+        m.d.comb += [
+            self.y.eq(p.y),
+            self.next_state.eq(Mux(p.blend, p.y, p.carried)),
+            self.saturated.eq(p.saturated & ~p.blend),
+            self.overflow.eq(p.overflow | exceeds(p.y) | (p.saturated & p.blend)),
+        ]
         return m

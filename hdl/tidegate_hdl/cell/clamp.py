@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Mux, Value
+from amaranth.hdl import Cat, Module, Mux, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..formats import WIDE_BITS, Wide
+from ..formats import WIDE_BITS, WIDE_MAX, WIDE_MIN, Wide
 from ..isa import Shaper
 from ..pipeline import Pipeline
 
@@ -24,34 +24,32 @@ def exceeds(value: Value) -> Value:
     return top.any() & ~top.all()
 
 
-def saturate(value: Value, over: Value) -> Checked:
-    """Narrow a signed value, given whether it ``exceeds``. Model: ``saturate``."""
-    rail = Cat((~value[-1]).replicate(WIDE_BITS - 1), value[-1])
-    return Checked(Cat(Mux(over, rail, value[:WIDE_BITS]), over))
-
-
 class Clamp(wiring.Component):
-    """Bound a value. One that a bound replaces is no longer ``over``.
+    """Bound a value of any width. It is ``over`` if the bound that stops it is the format's end.
 
-    Latency: ``LATENCY``; one a cycle. Model: ``clamp``.
+    Latency: ``LATENCY``; one a cycle. Model: ``saturate``, then ``clamp``.
     """
 
     LATENCY = 2
 
-    i: In(Checked)
-    shaper: In(Shaper)
-    o: Out(Checked)
+    def __init__(self, width: int) -> None:
+        super().__init__({"i": In(signed(width)), "shaper": In(Shaper), "o": Out(Checked)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        value, low, high = self.i.value, self.shaper.low, self.shaper.high
-        p = Pipeline(m, value=value, over=self.i.over, low=low, high=high)
+        value, low, high = self.i, self.shaper.low, self.shaper.high
+        p = Pipeline(m, value=value[:WIDE_BITS], low=low, high=high)
         # The sign of a difference is a bare carry chain, where `<` can grow logic after it.
-        p.stage("compare", below=(value - low)[-1], above=(high - value)[-1])
+        p.stage(
+            "compare",
+            below=(value - low)[-1],
+            above=(high - value)[-1],
+            open_ends=Cat(low == WIDE_MIN, high == WIDE_MAX),
+        )
         p.stage(
             "select",
             value=Mux(p.below, p.low, Mux(p.above, p.high, p.value)),
-            over=p.over & ~p.below & ~p.above,
+            over=(Cat(p.below, p.above) & p.open_ends).any(),
         )
         p.expect(self.LATENCY)
         m.d.comb += [self.o.value.eq(p.value), self.o.over.eq(p.over)]

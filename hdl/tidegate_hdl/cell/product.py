@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Module, signed
+from amaranth.hdl import Cat, Const, Module, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ..formats import WIDE_BITS, WIDE_FRACTION, Wide
-from ..pipeline import Pipeline, add_block
+from ..pipeline import Pipeline, add_block, add_with_carry
 from ..primitives import Multiplier
 
 _HALF = WIDE_BITS // 2
@@ -19,7 +19,7 @@ class Product(wiring.Component):
     Latency: ``LATENCY``; one a cycle. Model: ``product``.
     """
 
-    LATENCY = Multiplier.LATENCY + 4
+    LATENCY = Multiplier.LATENCY + 2
 
     a: In(Wide)
     b: In(Wide)
@@ -35,18 +35,17 @@ class Product(wiring.Component):
             for x in a
             for y in b
         }
-        # Bits of the lowest part that nothing is added to cannot reach the result.
-        parts["low_low"] = parts["low_low"][_HALF:]
-        dropped = WIDE_FRACTION - _HALF
+        # Nothing is added to the lowest part's low half, so it cannot reach the result.
+        outer = Cat(parts["low_low"][_HALF:], parts["high_high"]).as_signed()
+        # Each adder's spare carry adds a quarter of the result's LSB, and so together they round.
+        dropped, quarter = WIDE_FRACTION - _HALF, Const(1, 1)
+        assert dropped == 2
 
         p = Pipeline(m)
         p.skip(Multiplier.LATENCY)
-        p.stage("collect", **parts)
-        p.stage("cross", middle=p.low_high + p.high_low, low=p.low_low + (1 << (dropped - 1)))
-        p.stage("lower", middle=p.middle + p.low)
-        p.stage(
-            "upper", high=p.high_high + p.middle.shift_right(_HALF), low=p.middle[dropped:_HALF]
-        )
+        middle = add_with_carry(parts["low_high"], parts["high_low"], quarter)
+        p.stage("cross", middle=middle, outer=outer)
+        p.stage("total", product=add_with_carry(p.outer, p.middle, quarter)[dropped : len(outer)])
         p.expect(self.LATENCY)
-        m.d.comb += self.o.eq(Cat(p.low, p.high))
+        m.d.comb += self.o.eq(p.product)
         return m

@@ -7,108 +7,98 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from ..config import MAX_STREAMS, Config
-from ..isa import Step
+from ..config import Config
+from ..formats import Float21
 from ..pipeline import Pipeline, add_block, register
 from ..primitives import BlockRam
-from ..protocol import Settings
+from ..recoders import Widener
 
 SLOTS = 4  # two in use, and slack for reads that are still in the pipeline
 
 
-def context_layout(config: Config) -> data.StructLayout:
-    """What a frame's instructions need to know about its stream."""
-    return data.StructLayout(
-        {
-            "slot": range(SLOTS),
-            "base": range(config.vector_words),
-            "previous_bank": 1,
-            "reset": 1,
-            "hold": 1,
-        }
-    )
-
-
 class FrameBuffer(wiring.Component):
-    """Store each frame's inputs, and work out whose turn it is and which bank is whose.
+    """Store each frame's inputs as operands, in the next of ``SLOTS``.
 
-    ``pending`` rises when a frame is whole; ``context`` then describes it until ``take``.
-    Reading an input takes ``READ_LATENCY`` cycles.
+    After ``start`` come a frame's halfwords. The first is kept as ``step``; ``narrow_inputs`` fp16
+    values follow, and then pairs that each hold an operand. Reading the ``lanes`` inputs around
+    ``read_address`` takes ``READ_LATENCY`` cycles.
     """
 
-    READ_LATENCY = 1 + BlockRam.LATENCY + 1
+    READ_LATENCY = 1 + BlockRam.LATENCY
 
     def __init__(self, config: Config) -> None:
         self.config = config
         super().__init__(
             {
-                "settings": In(Settings),
-                "run_start": In(1),
+                "narrow_inputs": In(16),
                 "start": In(1),
                 "half_valid": In(1),
                 "half": In(16),
-                "end": In(1),
-                "pending": Out(1),
-                "context": Out(context_layout(config)),
-                "take": In(1),
-                "banks": Out(MAX_STREAMS),
+                "slot": Out(range(SLOTS)),
+                "step": Out(2),
                 "read_slot": In(range(SLOTS)),
                 "read_address": In(range(config.input_words)),
-                "read_data": Out(16),
+                "read_data": Out(data.ArrayLayout(Float21, config.lanes)),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        context = self.context
-        # The top bit is set for the control halfword, and for padding past the last input.
-        index = Signal(exact_log2(self.config.input_words) + 1, reset_less=True)
-        awaiting_step = Signal(reset_less=True)
-        stream = Signal(range(MAX_STREAMS))
-        m.d.sync += [
-            index.eq(Mux(self.start, -1, index + self.half_valid)),
-            awaiting_step.eq(self.start | (awaiting_step & ~self.half_valid)),
-            self.pending.eq(self.end | (self.pending & ~self.take)),
-        ]
-        with m.If(awaiting_step):
-            step = self.half[:2]
-            m.d.sync += [context.reset.eq(step == Step.RESET), context.hold.eq(step == Step.HOLD)]
-
-        turn = register(m, Cat(stream == n for n in range(MAX_STREAMS)), "turn")
-        wraps = register(m, stream == self.settings.last_stream[: len(stream)], "wraps")
-        with m.If(self.start):
-            m.d.sync += context.slot.eq(context.slot + 1)
-        with m.If(self.end):
-            m.d.sync += context.previous_bank.eq((self.banks & turn).any())
-        taken = register(m, self.take, "taken")
-        m.d.sync += self.banks.eq(self.banks ^ Mux(taken & ~context.hold, turn, 0))
-        with m.If(self.run_start | (taken & wraps)):
-            m.d.sync += [stream.eq(0), context.base.eq(0)]
-        with m.Elif(taken):
-            m.d.sync += [
-                stream.eq(stream + 1),
-                context.base.eq(context.base + self.settings.stream_stride[: len(context.base)]),
-            ]
-
-        write, read = Pipeline(m), Pipeline(m)
-        write.stage(
-            "write",
-            enable=self.half_valid & ~index[-1],
-            address=Cat(index[:-1], context.slot),
-            data=self.half,
-        )
-        read.stage("read", address=Cat(self.read_address, self.read_slot))
+        lanes, lane_bits = self.config.lanes, exact_log2(self.config.lanes)
+        p = self._inputs(m)
+        # Writing the whole line again with each input spares the RAM a strobe for every lane.
+        line = Signal(self.read_data.shape(), reset_less=True)
+        for lane in range(lanes):
+            with m.If(p.lanes[lane]):
+                m.d.sync += line[lane].eq(p.operand)
+        p.stage("gather", write=p.lanes.any())
+        read_line = Cat(self.read_address[lane_bits:], self.read_slot)
         inputs = add_block(
             m,
             "inputs",
-            BlockRam(width=16, depth=SLOTS * self.config.input_words),
-            write=write.enable,
-            write_address=write.address,
-            write_data=write.data,
-            read_address=read.address,
+            BlockRam(width=line.shape().size, depth=1 << len(read_line)),
+            write=p.write,
+            write_address=p.line,
+            write_data=line,
+            read_address=register(m, read_line, "read_line"),
         )
-        read.skip(BlockRam.LATENCY)
-        read.stage("fetch", data=inputs.read_data)
-        read.expect(self.READ_LATENCY)
-        m.d.comb += self.read_data.eq(read.data)
+        m.d.comb += self.read_data.eq(inputs.read_data)
         return m
+
+    def _inputs(self, m: Module) -> Pipeline:
+        """Each ``operand`` with its ``line`` and, if there is one, a set bit in ``lanes``."""
+        lanes, lane_bits = self.config.lanes, exact_log2(self.config.lanes)
+        awaiting_step, second = Signal(reset_less=True), Signal(reset_less=True)
+        narrow_left = Signal(len(self.narrow_inputs) + 1, reset_less=True)
+        wide = narrow_left[-1]  # the step's halfword is counted too
+        m.d.sync += awaiting_step.eq(self.start | (awaiting_step & ~self.half_valid))
+        with m.If(awaiting_step):
+            m.d.sync += self.step.eq(self.half)
+        with m.If(self.start):
+            m.d.sync += [self.slot.eq(self.slot + 1), narrow_left.eq(self.narrow_inputs)]
+            m.d.sync += second.eq(0)
+        with m.Elif(self.half_valid & wide):
+            m.d.sync += second.eq(~second)
+        with m.Elif(self.half_valid):
+            m.d.sync += narrow_left.eq(narrow_left - 1)
+
+        widened = add_block(m, "widener", Widener(), i=self.half).o
+        pair = Signal(32, reset_less=True)
+        with m.If(self.half_valid):
+            m.d.sync += pair.eq(Cat(pair[16:], self.half))
+        p = Pipeline(m, start=self.start, slot=self.slot, wide=wide)
+        p.stage("parse", whole=self.half_valid & ~awaiting_step & (~wide | second))
+        p.skip(0, pair=pair[: Float21.as_shape().size])
+
+        # The top bit is set for padding past the last input.
+        index = Signal(exact_log2(self.config.input_words) + 1, reset_less=True)
+        kept = p.whole & ~index[-1]
+        m.d.sync += index.eq(Mux(p.start, 0, index + kept))
+        p.stage(
+            "place",
+            line=Cat(index[lane_bits:-1], p.slot),
+            lanes=Cat(kept & (index[:lane_bits] == lane) for lane in range(lanes)),
+        )
+        p.skip(Widener.LATENCY - 2)
+        p.stage("choose", operand=Mux(p.wide, p.pair, widened))
+        return p

@@ -12,7 +12,7 @@ from ..isa import Instruction
 from ..pipeline import add_block, register
 from ..protocol import Region
 from ..table import Table
-from .frames import context_layout
+from .turns import context_layout
 
 _CYCLES = Instruction.as_shape()["cycles"]
 _PREFETCH_STAGES = Table.LATENCY + 2
@@ -31,6 +31,7 @@ class Pacer(wiring.Component):
             {
                 "access": In(Access),
                 "running": In(1),
+                "first_instruction": In(range(config.program_words)),
                 "last_instruction": In(range(config.program_words)),
                 "reply_room": In(1),
                 "pending": In(1),
@@ -62,7 +63,7 @@ class Pacer(wiring.Component):
         lasts = Signal(_PREFETCH_STAGES, reset_less=True)
         with m.If(advance):
             m.d.sync += [
-                ahead.eq(Mux(wraps, 0, ahead + 1)),
+                ahead.eq(Mux(wraps, self.first_instruction, ahead + 1)),
                 cycles.eq(table.entry),
                 countdown.eq(cycles - 3),  # to turn negative a cycle before the next `go`
                 filled.eq(Cat(1, filled)),
@@ -86,10 +87,10 @@ class Pacer(wiring.Component):
             m.d.sync += [
                 first.eq(lasts[-1]),
                 self.last.eq(lasts[-1]),
-                self.index.eq(Mux(first, 0, self.index + 1)),
+                self.index.eq(Mux(first, self.first_instruction, self.index + 1)),
             ]
         with m.If(self.take):
             m.d.sync += self.context.eq(self.pending_context)
         with m.If(~self.running):
-            m.d.sync += [ahead.eq(0), filled.eq(0)]
+            m.d.sync += [ahead.eq(self.first_instruction), filled.eq(0)]
         return m

@@ -154,6 +154,7 @@ class Parser(wiring.Component):
         with m.If(got_address):
             m.d.sync += region.eq(header.region)
         m.d.comb += [
+            self.access.start.eq(register(m, state.dispatch, "starting")),
             self.access.write.eq(writing),
             self.access.read.eq(reading),
             self.access.region.eq(region),

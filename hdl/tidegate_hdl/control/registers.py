@@ -25,7 +25,10 @@ class Events(data.Struct):
 
 
 class Registers(wiring.Component):
-    """Serve ``Region.SETTINGS``, ``IDENTITY`` and ``STATUS``; ``read_data`` is for the bus."""
+    """Serve ``Region.SETTINGS``, ``IDENTITY`` and ``STATUS``; ``read_data`` is for the bus.
+
+    ``set_banks`` pulses when ``settings.banks`` has been written.
+    """
 
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -37,6 +40,7 @@ class Registers(wiring.Component):
                 "run_start": In(1),
                 "events": In(Events),
                 "banks": In(MAX_STREAMS),
+                "set_banks": Out(1),
                 "bad_command": In(1),
                 "fault": Out(1),
             }
@@ -46,9 +50,12 @@ class Registers(wiring.Component):
         m = Module()
         settings = Signal(Settings, reset_less=True)
         p = listen(m, self.access, Region.SETTINGS)
-        for n in range(len(settings.as_value()) // 16):
-            with m.If(p.write & (p.offset[:2] == n)):
+        halves = range(len(settings.as_value()) // 16)
+        p.stage("decode", strobes=Cat(p.write & (p.offset[:4] == n) for n in halves))
+        for n in halves:
+            with m.If(p.strobes[n]):
                 m.d.sync += settings.as_value().word_select(n, 16).eq(p.data)
+        m.d.sync += self.set_banks.eq(p.strobes[Settings.as_shape()["banks"].offset // 16])
         m.d.comb += self.settings.eq(settings)
 
         status = self._status(m)

@@ -13,8 +13,8 @@ from ..isa import Instruction
 from ..pipeline import Pipeline, add_block
 from ..protocol import Region
 from ..table import Table
-from .frames import context_layout
 from .pacer import Pacer
+from .turns import context_layout
 from .walkers import DrainWalker, OperandWalker, fetch_layout, unit_layout
 
 
@@ -26,7 +26,7 @@ class Sequencer(wiring.Component):
     """
 
     LATENCY = 3 + Table.LATENCY + OperandWalker.LATENCY
-    UNIT_DELAY = DrainWalker.LATENCY
+    UNIT_DELAY = DrainWalker.LATENCY - 1
 
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -34,6 +34,7 @@ class Sequencer(wiring.Component):
             {
                 "access": In(Access),
                 "running": In(1),
+                "first_instruction": In(range(config.program_words)),
                 "last_instruction": In(range(config.program_words)),
                 "reply_room": In(1),
                 "pending": In(1),
@@ -51,6 +52,7 @@ class Sequencer(wiring.Component):
         inputs = (
             "access",
             "running",
+            "first_instruction",
             "last_instruction",
             "reply_room",
             "pending",
@@ -78,12 +80,11 @@ class Sequencer(wiring.Component):
         p.skip(0, drain=p.instruction.drain)
         p.skip(OperandWalker.LATENCY)
         p.expect(self.LATENCY)
-        # An instruction outlasts its operands by a cycle, so its fields still stand at the last.
         units = add_block(
             m,
             "units",
             DrainWalker(self.config),
-            start=operands.fetch.last,
+            start=operands.ending,
             drain=p.earlier("drain", 1),
             context=p.earlier("context", 1),
         )

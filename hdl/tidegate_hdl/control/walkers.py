@@ -1,4 +1,4 @@
-"""Unrolling an instruction into one operand a cycle, and its drain into one unit a cycle."""
+"""Unrolling an instruction into one beat a cycle, and its drain into one unit a cycle."""
 
 from typing import Any
 
@@ -11,19 +11,20 @@ from ..array.systolic import beat_layout
 from ..config import MODES, ROWS, Config
 from ..isa import Drain, Emit, Instruction, Source
 from ..pipeline import Pipeline, register
-from .frames import SLOTS, context_layout
+from .frames import SLOTS
+from .turns import context_layout
 
 
 def fetch_layout(config: Config) -> data.StructLayout:
-    """Where one operand is, and how large it may be. With no source it is zero."""
+    """Where a beat's operands are, and how large they may be. A lane with no source reads zero."""
     return data.StructLayout(
         {
-            "from_input": 1,
-            "from_vector": 1,
+            "from_input": config.lanes,
+            "from_vector": config.lanes,
             "slot": range(SLOTS),
             "input_address": range(config.input_words),
             "vector_address": range(2 * config.vector_words),
-            "limit": 15,
+            "limit": Instruction.as_shape()["limit"].shape,
             "last": 1,
         }
     )
@@ -34,7 +35,10 @@ def unit_layout(config: Config) -> data.StructLayout:
     return data.StructLayout(
         {
             "valid": 1,
-            "bias_address": range(config.bias_words),
+            "rows": ROWS,
+            "bias_addresses": data.ArrayLayout(range(config.bias_words), ROWS),
+            "park": 1,
+            "park_address": range(config.bias_words),
             "rotation": range(ROWS),
             "mode": range(MODES),
             "blend": 1,
@@ -44,17 +48,18 @@ def unit_layout(config: Config) -> data.StructLayout:
             "vector_address": range(2 * config.vector_words),
             "write_vector": 1,
             "emit_result": 1,
+            "emit_operand": 1,
             "emit_sum": 1,
-            "sum_half": 2,
+            "emitted_half": 2,
             "live": 1,  # its result counts: the step is not held, and it is not a bare sum
         }
     )
 
 
-def _count_from(m: Module, start: Value, first: Value, width: int, name: str) -> Signal:
-    """A counter that reads ``first`` the cycle after ``start``."""
-    counter = Signal(width, name=name, reset_less=True)
-    m.d.sync += counter.eq(Mux(start, first, counter + 1))
+def _count_from(m: Module, start: Value, first: Value, active: Value, name: str) -> Signal:
+    """A counter that reads ``first`` the cycle after ``start``. It rests, to save power."""
+    counter = Signal(len(first), name=name, reset_less=True)
+    m.d.sync += counter.eq(Mux(start, first, counter + active))
     return counter
 
 
@@ -75,13 +80,14 @@ def _stored(source: Any, context: Any) -> Value:
 
 
 def _current_bank(context: Any) -> Value:
-    return context.previous_bank ^ ~context.hold
+    return context.latest_bank ^ context.swaps
 
 
 class OperandWalker(wiring.Component):
     """Give an instruction's first ``fetch`` and ``beat`` ``LATENCY`` cycles after ``start``.
 
-    The other inputs stand from ``start`` for the whole instruction.
+    The other inputs stand from ``start`` for the whole instruction. ``ending`` is high in the cycle
+    before its last beat.
     """
 
     LATENCY = 3
@@ -96,6 +102,7 @@ class OperandWalker(wiring.Component):
                 "context": In(context_layout(config)),
                 "fetch": Out(fetch_layout(config)),
                 "beat": Out(beat_layout(config)),
+                "ending": Out(1),
             }
         )
 
@@ -103,58 +110,63 @@ class OperandWalker(wiring.Component):
         m = Module()
         config, instruction, context = self.config, self.instruction, self.context
         source, live = instruction.source, ~(context.hold & instruction.drain.holds)
-        vector_bits, weight_bits = exact_log2(config.vector_words), exact_log2(config.weight_words)
+        lane_bits = exact_log2(config.lanes)
+        lines = {
+            "input_line": instruction.address[: exact_log2(config.input_words)],
+            "vector_line": (instruction.address + context.base)[: exact_log2(config.vector_words)],
+        }
+        last_lane = (instruction.length[:lane_bits] - 1)[:lane_bits]
         p = Pipeline(m, slot=context.slot, limit=instruction.limit, rows=instruction.rows)
         p.stage(
             "decode",
             start=self.start,
-            count=instruction.length - 2,
+            count=(instruction.length - (config.lanes + 1)).shift_right(lane_bits),
+            last_lanes=Cat(last_lane >= lane for lane in range(config.lanes)),
             from_input=live & (source == Source.INPUT),
             from_vector=live & _stored(source, context),
-            bank=Mux(source == Source.PREVIOUS, context.previous_bank, _current_bank(context)),
-            input_address=instruction.address,
-            vector_address=(instruction.address + context.base)[:vector_bits],
+            bank=_current_bank(context) ^ (source == Source.PREVIOUS),
             weights=instruction.weight_addresses,
             drain=instruction.drain.units.any(),
             clear=instruction.clear | self.last_instruction,
+            **{name: address[lane_bits:] for name, address in lines.items()},
         )
         active, last = _span(m, p.start, p.count)
-        input_bits = exact_log2(config.input_words)
+        weight_bits = exact_log2(config.weight_slots)
         p.skip(
             1,
-            input_address=_count_from(m, p.start, p.input_address, input_bits, "input_address"),
-            vector_address=_count_from(m, p.start, p.vector_address, vector_bits, "vector_address"),
             weights=Cat(
-                _count_from(m, p.start, p.weights[row], weight_bits, f"weight_address{row}")
+                _count_from(m, p.start, p.weights[row][:weight_bits], active, f"weights{row}")
                 for row in range(ROWS)
             ),
+            **{name: _count_from(m, p.start, getattr(p, name), active, name) for name in lines},
         )
-        ending = active & last
+        m.d.comb += self.ending.eq(active & last)
+        lanes = Mux(last, p.last_lanes, -1)[: config.lanes]
 
         # Starting out set, `clear` sweeps the array while the core is in reset.
         clear = Signal(init=1)
-        m.d.sync += clear.eq(ending & p.clear)
+        m.d.sync += clear.eq(self.ending & p.clear)
         p.stage(
             "issue",
-            from_input=active & p.from_input,
-            from_vector=active & p.from_vector,
+            from_input=Mux(active & p.from_input, lanes, 0),
+            from_vector=Mux(active & p.from_vector, lanes, 0),
             rows=Mux(active, p.rows, 0),
-            drain=ending & p.drain,
-            last=ending,
+            drain=self.ending & p.drain,
+            last=self.ending,
         )
         p.expect(self.LATENCY)
         m.d.comb += [
             self.fetch.from_input.eq(p.from_input),
             self.fetch.from_vector.eq(p.from_vector),
             self.fetch.slot.eq(p.slot),
-            self.fetch.input_address.eq(p.input_address),
-            self.fetch.vector_address.eq(Cat(p.bank, p.vector_address)),
+            self.fetch.input_address.eq(p.input_line.shift_left(lane_bits)),
+            self.fetch.vector_address.eq(Cat(p.bank, p.vector_line.shift_left(lane_bits))),
             self.fetch.limit.eq(p.limit),
             self.fetch.last.eq(p.last),
             self.beat.addresses.eq(p.weights),
             self.beat.rows.eq(p.rows),
-            self.beat.drain.eq(p.drain),
-            self.beat.clear.eq(clear),
+            self.beat.marks.drain.eq(p.drain),
+            self.beat.marks.clear.eq(clear),
         ]
         return m
 
@@ -178,33 +190,43 @@ class DrainWalker(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         drain, context = self.drain, self.context
-        vector_bits = exact_log2(self.config.vector_words)
         emit, held = drain.emit.as_value(), context.hold & drain.holds
         is_sum = (emit & Emit.SUM_LOW.value).any()
+        is_operand = emit.matches(Emit.OPERAND_LOW.value, Emit.OPERAND_HIGH.value)
         strobes = {
             "valid": Value.cast(1),
+            "park": drain.park,
             "write_state": drain.write_state & ~held,
             "write_vector": drain.write_vector & ~held,
             "emit_result": drain.emit == Emit.RESULT,
+            "emit_operand": is_operand,
             "emit_sum": is_sum,
             "live": ~held & ~is_sum,
         }
         options = {
+            "rows": drain.rows,
             "rotation": drain.rotation,
             "mode": drain.mode,
             "blend": drain.blend,
             "read_state": _stored(drain.state_source, context),
-            "sum_half": emit[:2],
+            "emitted_half": emit[:2],
         }
+        vector_bits, bias_bits = len(context.base), len(context.park_base)
+        addresses = {
+            "state_address": (drain.state_address + context.base)[:vector_bits],
+            "vector_address": (drain.vector_address + context.base)[:vector_bits],
+            "park_address": (drain.park_address + context.park_base)[:bias_bits],
+        }
+        for row, address in enumerate(drain.bias_addresses):
+            base = Mux(drain.parked[row], context.park_base, 0)
+            addresses[f"bias_address{row}"] = (address + base)[:bias_bits]
         p = Pipeline(m)
         p.stage(
             "decode",
             start=self.start & drain.units.any(),
             count=drain.units - 2,
-            bias_address=drain.bias_address,
-            state_address=(drain.state_address + context.base)[:vector_bits],
-            vector_address=(drain.vector_address + context.base)[:vector_bits],
             bank=_current_bank(context),
+            **addresses,
             **strobes,
             **options,
         )
@@ -216,12 +238,12 @@ class DrainWalker(wiring.Component):
             with m.If(p.start):
                 m.d.sync += kept[name].eq(getattr(p, name))
         active, _ = _span(m, p.start, p.count)
-        bias_bits = exact_log2(self.config.bias_words)
-        vector_address = _count_from(m, p.start, p.vector_address, vector_bits, "vector_address")
+        counters = {n: _count_from(m, p.start, getattr(p, n), active, n) for n in addresses}
         fields = {
-            "bias_address": _count_from(m, p.start, p.bias_address, bias_bits, "bias_address"),
-            "state_address": _count_from(m, p.start, p.state_address, vector_bits, "state_address"),
-            "vector_address": Cat(kept["bank"], vector_address),
+            "bias_addresses": Cat(counters[f"bias_address{row}"] for row in range(ROWS)),
+            "park_address": counters["park_address"],
+            "state_address": counters["state_address"],
+            "vector_address": Cat(kept["bank"], counters["vector_address"]),
             **{name: kept[name] & active for name in strobes},
             **{name: kept[name] for name in options},
         }
