@@ -11,7 +11,7 @@ from .board import Board, Top
 from .clocks import tune
 from .floorplan import floorplan
 from .part import Part, rated_mhz
-from .synthesis import synthesise
+from .synthesis import synthesise, trim_carries
 from .tools import require, run_tool
 
 _RESOURCES = {
@@ -59,7 +59,9 @@ def build(
     on_stage("Synthesising")
     netlist_path = synthesise(sources["top.il"], folder)
     netlist = json.loads(netlist_path.read_bytes())
-    plan.apply(netlist["modules"]["top"]["cells"])
+    cells = netlist["modules"]["top"]["cells"]
+    trim_carries(cells)
+    plan.apply(cells)
     netlist_path.write_text(json.dumps(netlist))
 
     def watch(line: str) -> None:

@@ -1,6 +1,7 @@
 """From RTLIL to a flat ECP5 netlist."""
 
 from pathlib import Path
+from typing import Any
 
 from .hierarchy import share_modules
 from .tools import run_tool
@@ -18,6 +19,7 @@ stat
 blackbox =A:whitebox
 write_json top.json
 """
+_UNCONNECTED = ["x"]
 
 
 def synthesise(rtlil: str, folder: Path) -> Path:
@@ -26,3 +28,22 @@ def synthesise(rtlil: str, folder: Path) -> Path:
     (folder / "top.ys").write_text(_SCRIPT)
     run_tool("yosys", "-q", "-l", "synthesis.log", "top.ys", folder=folder)
     return folder / "top.json"
+
+
+def trim_carries(cells: dict[str, Any]) -> None:
+    """Disconnect the needless ends of carry chains, on each of which nextpnr would spend a slice."""
+    read = {
+        bit
+        for cell in cells.values()
+        for port, bits in cell["connections"].items()
+        if cell["port_directions"][port] == "input"
+        for bit in bits
+    }
+    for cell in (cell for cell in cells.values() if cell["type"] == "CCU2C"):
+        pins = cell["connections"]
+        if read.isdisjoint(pins["COUT"]):
+            pins["COUT"] = _UNCONNECTED
+        # A first table that always gives 0 passes no carry. Its sum must not be wanted either.
+        stops = pins["C0"] == pins["D0"] == ["1"] and cell["parameters"]["INIT0"][:4] == "0000"
+        if pins["CIN"] == ["0"] and stops and read.isdisjoint(pins["S0"]):
+            pins["CIN"] = _UNCONNECTED

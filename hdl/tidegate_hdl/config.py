@@ -55,7 +55,7 @@ class Config:
     def __post_init__(self) -> None:
         for name, (rule, least, most) in _RANGES.items():
             size = getattr(self, name)
-            if not (isinstance(size, int) and least <= size <= most and rule.holds(size)):
+            if not (type(size) is int and least <= size <= most and rule.holds(size)):
                 raise ConfigError(
                     f"{name} must be {rule.kind} from {least} to {most}, not {size!r}"
                 )

@@ -17,7 +17,7 @@ def vector_latency(config: Config) -> int:
     return 58 + config.lanes
 
 
-STATE_LATENCY = 33
+STATE_LATENCY = 32
 """A state value can be read by a unit drained this long after the one that wrote it."""
 
 PARK_LATENCY = 7

@@ -46,11 +46,13 @@ class RtlLink:
     """A link to a simulated core, which writes a waveform if ``trace`` names a .vcd or .fst file.
 
     Time passes only during ``exchange``, and input is then always offered and output always taken,
-    so the core's cycle counter shows what the core itself can do.
+    so the core's cycle counter shows what the core itself can do. ``lut_lanes`` is the ``Core``'s.
     """
 
-    def __init__(self, config: Config, trace: str | os.PathLike[str] | None = None) -> None:
-        self.config = config
+    def __init__(
+        self, config: Config, trace: str | os.PathLike[str] | None = None, *, lut_lanes: int = 0
+    ) -> None:
+        self.config, self.lut_lanes = config, lut_lanes
         coverage = coverage_folder()
         self._library = library = self._build(trace, coverage is not None)
         library.create.argtypes, library.create.restype = (c_char_p, c_char_p), c_void_p
@@ -71,13 +73,13 @@ class RtlLink:
         def core() -> wiring.Component:
             from tidegate_hdl.core import Core
 
-            return Core(self.config)
+            return Core(self.config, lut_lanes=self.lut_lanes)
 
         return build_library(
             core,
             Path(__file__).with_suffix(".cpp"),
             name=f"the {self.config.name} core",
-            parameters=self.config.sizes,
+            parameters=(self.config.sizes, self.lut_lanes),
             trace=trace,
             coverage=coverage,
         )

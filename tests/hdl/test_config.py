@@ -6,9 +6,9 @@ from tidegate_hdl.config import CONFIGS, Config, get_config
 from tidegate_hdl.errors import ConfigError
 
 
-def test_the_default_has_128_multipliers():
+def test_the_default_has_192_multipliers():
     assert get_config() is CONFIGS["ecp5-85f"]
-    assert get_config().macs == 128
+    assert get_config().macs == 192
 
 
 def test_only_sizes_decide_equality():
@@ -18,14 +18,18 @@ def test_only_sizes_decide_equality():
 
 
 @pytest.mark.parametrize("name", Config().sizes)
-@pytest.mark.parametrize("size", [0, 1, -64, 63, 1 << 14, 64.0, "64", None, True])
+@pytest.mark.parametrize("size", [0, -64, 63, 80, 1 << 14, 64.0, "64", None, True])
 def test_a_bad_size_is_refused_by_name(name, size):
     with pytest.raises(ConfigError, match=f"{name} must be .* from"):
         Config(**{name: size})
 
 
-def test_columns_need_only_be_even():
-    assert Config(columns=12).column_slots == Config(columns=16).column_slots == 16
+def test_a_configuration_without_lanes_has_one():
+    assert Config(columns=2).macs == 8
+
+
+def test_only_columns_and_weights_come_in_other_sizes_than_powers_of_two():
+    assert Config(columns=12, weight_words=96).weight_slots == 128
     with pytest.raises(ConfigError, match="bias_words must be a power of two"):
         Config(bias_words=96)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from cocotb.triggers import ClockCycles, RisingEdge
 
+from support.core.configs import LANED
 from support.core.programs import (
     PASS_G,
     Job,
@@ -34,16 +35,17 @@ QUEUE_WORDS = ReplyQueue().depth_words
 
 
 @pytest.mark.parametrize(
-    ("config", "rounds"),
+    ("config", "lut_lanes", "rounds"),
     [
-        pytest.param(Config(columns=2, vector_words=64, **_SMALL), 1, id="2"),
-        pytest.param(Config(columns=6, vector_words=128, **_SMALL), 1, id="6"),
-        pytest.param(get_config("tiny"), 12, id="tiny", marks=pytest.mark.slow),
-        pytest.param(get_config("ecp5-85f"), 1, id="ecp5-85f", marks=pytest.mark.slow),
+        pytest.param(Config(columns=2, vector_words=64, lanes=2, **_SMALL), 0, 1, id="2"),
+        pytest.param(Config(columns=6, vector_words=128, **_SMALL), 0, 1, id="6"),
+        pytest.param(LANED, 1, 12, id="laned", marks=pytest.mark.slow),
+        pytest.param(get_config("ecp5-85f"), 1, 1, id="ecp5-85f", marks=pytest.mark.slow),
     ],
 )
-def test_core(config, rounds):
-    run_bench(Core(config), __file__, parameters={"sizes": config.sizes, "rounds": rounds})
+def test_core(config, lut_lanes, rounds):
+    parameters = {"sizes": config.sizes, "rounds": rounds}
+    run_bench(Core(config, lut_lanes=lut_lanes), __file__, parameters=parameters)
 
 
 class Bench:
@@ -137,7 +139,7 @@ async def a_full_reply_queue_holds_up_runs_and_reads(dut):
     fields = {"source": Source.INPUT, "rows": 15, "cycles": config.columns}
     program = [instruction(1, drain | {"rotation": n % ROWS}, **fields) for n in range(16)]
     setup = write_program(program, 1) + commands.write(Region.MODES, mode_bytes([PASS_G]))
-    setup += write_weights(config, rng.uniform(-1, 1, (ROWS, 1, config.columns)))
+    setup += write_weights(config, rng.uniform(-1, 1, (ROWS, config.lanes, config.columns)))
     setup += write_at(Region.BIASES, np.zeros((config.columns, ROWS), np.int64))
     frames = 2 * QUEUE_WORDS // (16 * config.columns) + 4
     job = Job().after(*run(program, [Step.RUN] * frames, rng.uniform(-1, 1, (frames, 1))))
@@ -148,7 +150,7 @@ async def a_full_reply_queue_holds_up_runs_and_reads(dut):
     job = Job()
     for _ in range(QUEUE_WORDS // words + 1):
         job = job.after(commands.read(Region.VECTORS, 4 * words), 4 * words)
-    job = job.after(write_at(Region.VECTORS, rng.integers(1 << 32, size=words, dtype=np.uint32)))
+    job = job.after(write_at(Region.VECTORS, rng.integers(1 << 21, size=words, dtype=np.uint32)))
     await bench.check(job, pause_cycles=3 * QUEUE_WORDS)
 
 

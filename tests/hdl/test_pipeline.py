@@ -36,6 +36,13 @@ def test_values_made_at_different_stages_arrive_together():
     assert [column[3:] for column in seen] == [[1, 2, 3], [2, 4, 6], [11, 12, 13], [3, 4, 5]]
 
 
+@pytest.mark.parametrize("cycles", [5, 6, 16, 17, 18, 40])
+def test_a_long_delay_is_as_long_in_ram_as_in_registers(cycles):
+    m, x = Module(), Signal(8)
+    (seen,) = watch(m, x, range(100), [delay(m, x, cycles, "x")])
+    assert seen[cycles:] == [*range(100 - cycles)]
+
+
 def test_a_name_that_is_used_again_means_the_newer_value():
     m, x = Module(), Signal(8)
     p = Pipeline(m, x=x)

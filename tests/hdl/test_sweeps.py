@@ -3,55 +3,96 @@
 import numpy as np
 import pytest
 
-from support.core.sweep import RecodedElement, sweeper
+from support.core import values
+from support.core.sweep import InterpolatorInLuts, Products, sweeper
 from support.core.values import FINITE_HALVES, assert_equal, field, fixed, halves
-from tidegate_hdl.array.element import ProcessingElement
-from tidegate_hdl.array.recoder import Recoder
 from tidegate_hdl.cell.activation import Interpolator
+from tidegate_hdl.cell.narrower import Narrower
 from tidegate_hdl.cell.rounder import Rounder
-from tidegate_hdl.formats import SUM_FRACTION, WIDE_BITS, WIDE_MAX, WIDE_MIN, WIDE_ONE, Recoded
+from tidegate_hdl.formats import SUM_FRACTION, WIDE_BITS, WIDE_MAX, WIDE_MIN, WIDE_ONE, Weight
 from tidegate_hdl.isa import Function
-from tidegate_sim.arithmetic import interpolate, wrap
+from tidegate_hdl.recoders import WeightRecoder, Widener
+from tidegate_sim.arithmetic import interpolate, narrow, operand_value, widen, wrap
 
 slow = pytest.mark.slow
 PARTS = 4
+EVERY_OPERAND = np.arange(1 << 21)
 
 
-def bits_of(values):
-    return values.view(np.uint16).astype(np.int64)
+def bits_of(numbers):
+    return numbers.view(np.uint16).astype(np.int64)
 
 
-def check_products(weights):
-    sweep, operands = sweeper(RecodedElement), bits_of(FINITE_HALVES)
-    scaled = FINITE_HALVES.astype(np.float64) * 2.0**SUM_FRACTION
-    lead = 2 + ProcessingElement.OPERAND_DELAY  # the write, and zeros until it can be read
-    items = np.concatenate([np.zeros(lead, np.int64), operands])
+def check_products(weights, operands):
+    sweep, scaled = sweeper(Products), operand_value(operands) * 2.0**SUM_FRACTION
     for weight in weights:
-        items[0] = 1 << 16 | int(weight.view(np.uint16))
-        # float64 holds the product of two fp16 values exactly.
-        expected = np.floor(scaled * float(weight)).astype(np.int64)
-        added = np.diff(sweep(items)[lead - 1 :])
-        assert_equal(wrap(added), wrap(expected), f"{weight} times operand", operand=operands)
+        exact = scaled * float(weight)  # float64 holds the 29 bits of a product
+        expected = np.copysign(np.floor(np.abs(exact)) + (np.abs(exact) % 1 >= 0.5), exact)
+        for lane in range(3):
+            items = operands | int(weight.view(np.uint16)) << 21 | 1 << 37 + lane
+            name = f"in lane {lane}, {weight} times operand"
+            assert_equal(sweep(items), wrap(expected.astype(np.int64)), name, operand=operands)
 
 
-def test_every_finite_operand_times_some_weights():
+def test_every_fp16_operand_and_as_many_wider_ones_times_some_weights():
+    rng = np.random.default_rng(0)
     corners = np.array([0, 0x8000, 1, 0x83FF, 0x0400, 0x3C00, 0x7BFF, 0xFBFF], np.uint16)
-    check_products([*corners.view(np.float16), *halves(np.random.default_rng(0), 120)])
+    operands = np.concatenate([widen(FINITE_HALVES), rng.choice(EVERY_OPERAND, 1 << 16)])
+    check_products([*corners.view(np.float16), *halves(rng, 40)], operands)
+
+
+@slow
+def test_every_operand_times_a_weight_of_every_exponent():
+    rng = np.random.default_rng(0)
+    bits = rng.integers(2, size=31) << 15 | np.arange(31) << 10 | rng.integers(1 << 10, size=31)
+    check_products(bits.astype(np.uint16).view(np.float16), EVERY_OPERAND)
 
 
 @slow
 @pytest.mark.parametrize("part", range(PARTS))
-def test_every_finite_operand_times_every_finite_weight(part):
-    check_products(FINITE_HALVES[part::PARTS])
+def test_every_finite_weight_times_many_operands(part):
+    rng = np.random.default_rng(part)
+    for weights in np.split(FINITE_HALVES[part::PARTS], 16):
+        check_products(weights, values.operands(rng, 1 << 13))
 
 
-def test_the_recoder_is_exact_for_every_finite_value():
-    recoded = sweeper(Recoder)(bits_of(FINITE_HALVES))
-    width = Recoded.as_shape()["significand"].width
-    significand = wrap(field(Recoded, "significand", recoded), width)
-    expected = (FINITE_HALVES.astype(np.float64) * 2**24).astype(np.int64)
-    actual = significand * 16 ** field(Recoded, "exponent", recoded)
-    assert_equal(actual, expected, "value", bits=bits_of(FINITE_HALVES))
+def test_the_weight_recoder_is_exact_for_every_finite_value():
+    bits = bits_of(FINITE_HALVES)
+    weights = sweeper(WeightRecoder)(bits)
+    size = field(Weight, "magnitude", weights) * 16.0 ** field(Weight, "exponent", weights) / 2**24
+    actual = np.where(field(Weight, "sign", weights), -size, size)
+    assert (actual == FINITE_HALVES).all() and (np.signbit(actual) == bits >> 15).all()
+
+
+def test_the_widener_on_every_input():
+    bits = np.arange(1 << 16)
+    inputs, operands = bits.astype(np.uint16).view(np.float16), sweeper(Widener)(bits)
+    assert_equal(operands, widen(inputs), "operand", bits=bits)
+    finite = np.isfinite(inputs)
+    assert (operand_value(operands[finite]) == inputs[finite]).all()
+    assert (np.abs(operand_value(operands[~finite])) > 65504).all()
+
+
+def check_narrowing(sweep, wide):
+    wide = np.clip(wide, WIDE_MIN, WIDE_MAX)
+    assert_equal(sweep(wide), narrow(wide), "operand", wide=wide)
+
+
+def test_the_narrower_round_every_power_of_two_and_every_kind_of_tie():
+    sweep, rng = sweeper(Narrower), np.random.default_rng(0)
+    powers = np.array([0, *(1 << np.arange(WIDE_BITS))])
+    places = (powers[:, None] + np.concatenate([powers, -powers])).ravel()
+    for distance in range(-2, 3):
+        check_narrowing(sweep, np.concatenate([places, -places]) + distance)
+    check_narrowing(sweep, fixed(rng, 200_000))
+    check_narrowing(sweep, fixed(rng, 200_000) >> 9 << 9)
+
+
+@slow
+def test_the_narrower_at_every_value_below_32():
+    sweep = sweeper(Narrower)
+    for whole in range(-32, 32):
+        check_narrowing(sweep, whole * WIDE_ONE + np.arange(WIDE_ONE))
 
 
 def check_rounding(sweep, wide):
@@ -61,8 +102,8 @@ def check_rounding(sweep, wide):
 
 def test_the_rounder_at_every_value_and_every_tie():
     sweep = sweeper(Rounder)
-    values = np.unique(FINITE_HALVES.astype(np.float64)) * WIDE_ONE
-    places = np.floor(np.concatenate([values, (values[1:] + values[:-1]) / 2])).astype(np.int64)
+    exact = np.unique(FINITE_HALVES.astype(np.float64)) * WIDE_ONE
+    places = np.floor(np.concatenate([exact, (exact[1:] + exact[:-1]) / 2])).astype(np.int64)
     # Each bit on its own must be enough to break a tie.
     for distance in 0, 3, *(1 << np.arange(WIDE_BITS - 11)):
         check_rounding(sweep, np.concatenate([places - distance, places + distance]))
@@ -91,8 +132,9 @@ def spans(stride):
 
 @pytest.mark.parametrize("stride", [37, pytest.param(1, marks=slow)])
 @pytest.mark.parametrize("function", [Function.SIGMOID, Function.TANH])
-def test_the_interpolator_is_within_its_bound_and_monotonic(function, stride):
-    sweep, is_tanh = sweeper(Interpolator), function == Function.TANH
+@pytest.mark.parametrize("block", [Interpolator, InterpolatorInLuts])
+def test_the_interpolator_is_within_its_bound_and_monotonic(block, function, stride):
+    sweep, is_tanh = sweeper(block), function == Function.TANH
     worst, latest = 0, -WIDE_ONE
     for x in spans(stride):
         y = sweep(x % (1 << WIDE_BITS) | is_tanh << WIDE_BITS)

@@ -85,7 +85,8 @@ class SystolicArray(wiring.Component):
 
     def __init__(self, config: Config, *, lut_lanes: int = 0) -> None:
         # LUTs take two cycles longer, which only a lane that starts that late can spare.
-        if not 0 <= lut_lanes <= (most := max(config.lanes - 2, 0)):
+        most = max(config.lanes - 2, 0)
+        if not 0 <= lut_lanes <= most:
             raise ConfigError(
                 f"of {config.lanes} lanes, 0 to {most} can multiply in LUTs, not {lut_lanes}"
             )

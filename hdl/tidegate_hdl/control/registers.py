@@ -51,7 +51,7 @@ class Registers(wiring.Component):
         settings = Signal(Settings, reset_less=True)
         p = listen(m, self.access, Region.SETTINGS)
         halves = range(len(settings.as_value()) // 16)
-        p.stage("decode", strobes=Cat(p.write & (p.offset[:4] == n) for n in halves))
+        p.stage("decode", strobes=Cat(p.write & (p.offset[:4] == n) for n in halves), data=p.data)
         for n in halves:
             with m.If(p.strobes[n]):
                 m.d.sync += settings.as_value().word_select(n, 16).eq(p.data)

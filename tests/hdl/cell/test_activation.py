@@ -2,6 +2,7 @@
 
 import cocotb
 import numpy as np
+import pytest
 
 from support.core import values
 from support.core.blocks import drive
@@ -14,8 +15,9 @@ from tidegate_sim.benches import run_bench
 from tidegate_sim.streams import start
 
 
-def test_activation():
-    run_bench(Activation(), __file__)
+@pytest.mark.parametrize("in_luts", [False, True])
+def test_activation(in_luts):
+    run_bench(Activation(WIDE_BITS + 2, in_luts=in_luts), __file__)
 
 
 async def check(dut, numbers, shapings, choices):
@@ -23,7 +25,7 @@ async def check(dut, numbers, shapings, choices):
     value, over = saturate(numbers)
     shapers = [values.shaper_bits(shaping) for shaping in shapings]
     inputs = {
-        "i": value % (1 << WIDE_BITS) | over << Checked.as_shape()["over"].offset,
+        "i": numbers,
         "shaper": [shapers[choice] for choice in choices],
     }
     (results,) = await drive(dut, inputs, ["o"], latency=Activation.LATENCY)

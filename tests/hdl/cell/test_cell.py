@@ -7,10 +7,9 @@ import cocotb
 import numpy as np
 
 from support.core import values
-from support.core.blocks import drive
+from support.core.blocks import drive, write_on_bus
 from support.core.programs import mode_bytes
-from tidegate_hdl.bus import Access
-from tidegate_hdl.cell.cell import Cell, Lanes
+from tidegate_hdl.cell.cell import Cell, Gates
 from tidegate_hdl.config import MODES, ROWS
 from tidegate_hdl.formats import (
     SUM_BITS,
@@ -38,22 +37,22 @@ def test_cell():
 
 async def write_modes(dut, modes):
     halves = np.frombuffer(mode_bytes(modes), np.uint16)
-    writes = [{"write": 1, "offset": offset, "data": half} for offset, half in enumerate(halves)]
-    accesses = [pack(Access, {"region": Region.MODES} | write) for write in [{}, {}, *writes, {}]]
-    await drive(dut, {"access": accesses}, [], latency=Cell.LATENCY)
+    await write_on_bus(dut, Region.MODES, halves, latency=Cell.LATENCY)
 
 
 async def check(dut, modes, choices, blends, sums, states):
     """Compare every unit, and count those of each form by the flag that they raise."""
     inputs = {
-        "lanes": [pack(Lanes, dict(enumerate(unit))) for unit in sums.T],
+        "gates": [pack(Gates, dict(enumerate(unit))) for unit in sums.T],
         "mode": choices,
         "blend": blends,
         "state": states,
     }
     outputs = ["y", "next_state", "saturated", "overflow"]
+    lead = Cell.MODE_LEAD
+    delays = {"gates": lead, "blend": lead, "state": lead + Cell.STATE_DELAY}
     y, state, saturated, overflow = await drive(
-        dut, inputs, outputs, latency=Cell.LATENCY, delays={"state": Cell.STATE_DELAY}
+        dut, inputs, outputs, latency=lead + Cell.LATENCY, delays=delays
     )
     seen = Counter()
     for (index, mode), blend in itertools.product(enumerate(modes), (False, True)):
@@ -98,9 +97,9 @@ async def each_rail_alone_and_with_the_others(dut):
     o, state = [0, one, -one, *rails], [0, -1, *rails]
     cases = np.array([*itertools.product(i, f, g, o, state, (0, 1))])
     rng = np.random.default_rng(0)
-    *lanes, states, blends = rng.permutation(cases).T
+    *gates, states, blends = rng.permutation(cases).T
     choices = rng.random(len(cases)) < 0.25
     seen = await check(
-        dut, [UNSHAPED, bounded], choices, blends, np.array(lanes) << DROPPED, states
+        dut, [UNSHAPED, bounded], choices, blends, np.array(gates) << DROPPED, states
     )
     assert seen[False, "saturated"] > 20

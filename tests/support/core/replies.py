@@ -36,3 +36,4 @@ def agree_on_a_random_program(link, model, seed, frames=12, **options):
     program = RandomProgram(model.config, seed, sums=seed % 3 == 2, **options)
     agree(link, model, program.job(frames).after(program.setup))
     agree(link, model, program.job(frames // 4))
+    agree(link, model, program.job(frames // 2).after(program.switch(resumes=seed % 2)))

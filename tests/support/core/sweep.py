@@ -8,10 +8,11 @@ from amaranth.hdl import Cat, Module, signed
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from tidegate_hdl.array.element import ProcessingElement
-from tidegate_hdl.array.recoder import Recoder
-from tidegate_hdl.formats import SUM_BITS, Float16
-from tidegate_hdl.pipeline import add_block, delay
+from tidegate_hdl.array.element import HALF_BITS, Element
+from tidegate_hdl.cell.activation import Interpolator
+from tidegate_hdl.formats import SUM_BITS, Float16, Float21
+from tidegate_hdl.pipeline import Pipeline, add_block
+from tidegate_hdl.recoders import WeightRecoder
 from tidegate_sim.verilate import build_library
 
 
@@ -33,27 +34,40 @@ class _Packed(wiring.Component):
         return m
 
 
-class RecodedElement(wiring.Component):
-    """A recoder before a processing element of one weight: ``o`` sums ``i`` times that weight."""
+class Products(wiring.Component):
+    """A lane of each kind: ``o`` is ``weight · operand``, once for each lane in ``enables``."""
 
-    LATENCY = Recoder.LATENCY + ProcessingElement.LATENCY - ProcessingElement.OPERAND_DELAY
+    LATENCY = WeightRecoder.LATENCY + Element.latency(in_luts=True)
 
-    i: In(Float16)
-    write: In(1)
+    operand: In(Float21)
+    weight: In(Float16)
+    enables: In(3)
     o: Out(signed(SUM_BITS))
 
     def elaborate(self, platform):
         m = Module()
-        total = add_block(
-            m,
-            "element",
-            ProcessingElement(weight_words=2),
-            enable=1,
-            operand=add_block(m, "recoder", Recoder(), i=self.i).o,
-            write=delay(m, self.write, Recoder.LATENCY, "writing"),
-        ).sum
-        m.d.comb += self.o.eq(Cat(total.low, total.high + total.carry))
+        p = Pipeline(m, operand=self.operand, enables=self.enables)
+        weight = add_block(m, "recoder", WeightRecoder(), i=self.weight).o
+        p.skip(WeightRecoder.LATENCY, weight=weight)
+
+        def lane(n, **partial):
+            element = Element(first=n == 0, in_luts=n == 2)
+            inputs = {"weight": p.weight, "operand": p.operand, "enable": p.enables[n]}
+            return add_block(m, f"lane{n}", element, **inputs, **partial)
+
+        first, last = lane(0), lane(2)
+        p.skip(1)
+        total = last.o
+        m.d.comb += [
+            last.i.eq(lane(1, i=first.o).o),
+            self.o.eq(total.owed + total.low + (total.carry + total.high).shift_left(HALF_BITS)),
+        ]
         return m
+
+
+class InterpolatorInLuts(Interpolator):
+    def __init__(self):
+        super().__init__(in_luts=True)
 
 
 def sweeper(block_class):

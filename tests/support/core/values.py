@@ -4,16 +4,15 @@ import numpy as np
 
 from tidegate_hdl.formats import (
     FLOAT16_MAX_BITS,
-    SUM_BITS,
+    OPERAND_SIZE_MASK,
     WIDE_BITS,
     WIDE_MAX,
     WIDE_MIN,
     WIDE_ONE,
-    SplitSum,
 )
 from tidegate_hdl.isa import Function, Shaper
 from tidegate_hdl.protocol import pack
-from tidegate_sim.arithmetic import Shaping, wrap
+from tidegate_sim.arithmetic import Shaping, narrow, widen
 
 _MAGNITUDES = np.arange(FLOAT16_MAX_BITS + 1, dtype=np.uint16)
 FINITE_HALVES = np.concatenate([_MAGNITUDES, _MAGNITUDES | 0x8000]).view(np.float16)
@@ -59,10 +58,18 @@ def field(layout, name, bits):
     return np.array([int(word) >> found.offset & (1 << found.width) - 1 for word in bits])
 
 
-def settled(split_sums):
-    """The values that ``SplitSum`` bit patterns stand for."""
-    low, carry, high = (field(SplitSum, name, split_sums) for name in ("low", "carry", "high"))
-    return wrap(low + (high + carry << SUM_BITS // 2))
+def operands(rng, shape):
+    """``Float21`` bits of any size: fp16 values, rounded wide values, and any pattern at all."""
+    patterns = rng.integers(2 * (OPERAND_SIZE_MASK + 1), size=shape)
+    kinds = [widen(halves(rng, shape)), narrow(fixed(rng, shape)), patterns]
+    return np.choose(rng.integers(len(kinds), size=shape), kinds)
+
+
+def recoded(weights):
+    """``Weight`` bits, by the format's definition: the least exponent at which the value fits."""
+    whole = np.abs(weights.astype(np.float64) * 2**24).astype(np.int64)
+    exponent = sum((whole >> 4 * n >= 1 << 14).astype(np.int64) for n in range(8))
+    return whole >> 4 * exponent | exponent << 14 | np.signbit(weights).astype(np.int64) << 17
 
 
 def assert_equal(actual, expected, name, **inputs):
