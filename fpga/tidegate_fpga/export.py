@@ -51,14 +51,20 @@ targets:
 """
 
 
-def export(config: Config | str, folder: str | os.PathLike[str]) -> list[Path]:
-    """Write tidegate.v, tidegate.h and tidegate.core into ``folder``, and return their paths."""
+def export(
+    config: Config | str, folder: str | os.PathLike[str], *, lut_lanes: int = 0
+) -> list[Path]:
+    """Write tidegate.v, tidegate.h and tidegate.core into ``folder``, and return their paths.
+
+    Synthesis infers every multiplier, but for those of the last ``lut_lanes``, which are adders.
+    """
     config, folder = get_config(config), Path(folder)
+    core = AxiCore(config, lut_lanes=lut_lanes)
     folder.mkdir(parents=True, exist_ok=True)
     common = {"top": TOP, "version": version("tidegate")}
     sizes = ", ".join(f"{name} {size}" for name, size in config.sizes.items())
     texts = {
-        ".v": _VERILOG.format(**common, sizes=sizes, modules=to_verilog(AxiCore(config), TOP)),
+        ".v": _VERILOG.format(**common, sizes=sizes, modules=to_verilog(core, TOP)),
         ".h": c_header(config),
         ".core": _FUSESOC.format(**common),
     }

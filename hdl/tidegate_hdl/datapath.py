@@ -38,7 +38,7 @@ class Datapath(wiring.Component):
     PARK_LATENCY = BiasAdder.PARK_LATENCY
 
     def __init__(self, config: Config, *, lut_lanes: int = 0) -> None:
-        self.config, self.lut_lanes = config, lut_lanes
+        self.config, self._array = config, SystolicArray(config, lut_lanes=lut_lanes)
         at_result = SystolicArray.latency(config) + BiasAdder.LATENCY + Cell.LATENCY
         self.latency = at_result + Rounder.LATENCY
         # `timing` counts a drain from the cycle after that beat.
@@ -72,7 +72,7 @@ class Datapath(wiring.Component):
         array = add_block(
             m,
             "array",
-            SystolicArray(config, lut_lanes=self.lut_lanes),
+            self._array,
             access=self.access,
             beat=self.beat,
             operands=self._operands(m, vectors),
@@ -118,7 +118,7 @@ class Datapath(wiring.Component):
         cell = add_block(
             m,
             "cell",
-            Cell(in_luts=self.lut_lanes > 0),
+            Cell(in_luts=array.lut_lanes > 0),
             access=access,
             gates=gates,
             mode=p.earlier("mode", Cell.MODE_LEAD),

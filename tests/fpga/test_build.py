@@ -8,6 +8,7 @@ import pytest
 from tidegate.cli import main
 from tidegate_fpga import flow
 from tidegate_fpga.boards import BOARDS
+from tidegate_fpga.floorplan import Floorplan
 from tidegate_hdl.errors import ConfigError, ToolError
 
 SYNC_WORD = bytes.fromhex("ffffbdb3")
@@ -26,7 +27,9 @@ def check_bitstream(board, folder):
     report = json.loads((folder / "report.json").read_text())
     assert report["board"] == board and report["fmax_mhz"] >= report["clock_mhz"]
     assert f"{report['fmax_mhz']:.2f} MHz (PASS" in (folder / "nextpnr.log").read_text()
-    assert report["resources"]["multipliers"]["used"] == report["macs"] + 17
+    # Past 128 the array has a lane in LUTs, and the cell's tables give up their five multipliers.
+    multipliers = report["macs"] + 17 if report["macs"] <= 128 else report["macs"] * 3 // 4 + 12
+    assert report["resources"]["multipliers"]["used"] == multipliers
     return report
 
 
@@ -58,7 +61,7 @@ def test_every_board_closes_timing(board, tmp_path):
         ("ulx3s-85f", ["--clock", "nan"], "the PLL cannot make nan MHz"),
         ("ulx3s-85f", ["--speed-grade", "9"], "must be 6, 7 or 8"),
         ("ulx3s-85f", ["--usb-id", "1209:0002"], "has a serial link"),
-        ("ulx3s-45f", ["--config", "ecp5-85f"], "no floorplan for 32 columns"),
+        ("ulx3s-45f", ["--config", "ecp5-85f"], "no floorplan for 12 columns of 4 lanes"),
     ],
 )
 def test_an_impossible_build_is_refused_before_it_starts(board, options, message, tmp_path, capsys):
@@ -96,7 +99,7 @@ def routed_with(monkeypatch):
 
     monkeypatch.setattr(flow, "elaborate", lambda *_: {"top.il": "", "top.lpf": ""})
     monkeypatch.setattr(flow, "synthesise", synthesise)
-    monkeypatch.setattr(flow, "place_blocks", lambda *_: None)
+    monkeypatch.setattr(Floorplan, "apply", lambda *_: None)
     return stand_in
 
 

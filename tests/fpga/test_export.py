@@ -113,7 +113,7 @@ def test_xilinx_synthesis_uses_dsp48_and_block_ram(exported):
             if ".array." in name and name.endswith(ending)
         ]
 
-    multipliers, weights = cells(".multiplier"), cells(".weights")
-    assert len(multipliers) == len(weights) == CONFIGS["tiny"].macs
+    multipliers, weights = cells(".multiplier"), cells("_weights.ram0")
+    assert len(multipliers) == 4 * len(weights) == CONFIGS["tiny"].macs
     assert all(types.get("DSP48E1") == 1 for types in multipliers)
     assert all(types.get("RAMB18E1") == 1 for types in weights)

@@ -1,35 +1,55 @@
-from itertools import pairwise
+import re
 
 import pytest
 
-from tidegate_fpga.floorplan import array_sites, place_blocks
+from tidegate_fpga.floorplan import floorplan
 from tidegate_fpga.part import Part
-from tidegate_hdl.errors import ToolError
+from tidegate_hdl.config import CONFIGS, Config
+from tidegate_hdl.errors import ConfigError, ToolError
 
 LARGE, SMALL = Part("LFE5U-85F", "BG381", 6), Part("LFE5U-45F", "BG381", 6)
 
 
-@pytest.mark.parametrize(("part", "columns"), [(LARGE, 32), (SMALL, 12)])
-def test_neighbouring_columns_are_neighbours_on_the_chip(part, columns):
-    sites = array_sites(part, columns)
-    assert len(set(sites)) == columns
-    for a, b in pairwise(sites):
-        assert a.x == b.x or (a.multiplier_y == b.multiplier_y and abs(a.x - b.x) <= 11)
+def position(place):
+    return tuple(map(int, re.match(r"X(\d+)/Y(\d+)", place).groups()))
+
+
+@pytest.mark.parametrize(
+    ("part", "config", "lut_lanes"),
+    [
+        (LARGE, CONFIGS["ecp5-85f"], 1),
+        (LARGE, Config(columns=32), 0),
+        (LARGE, Config(columns=12, lanes=2), 0),
+        (SMALL, CONFIGS["ecp5-45f"], 0),
+    ],
+)
+def test_no_site_is_used_twice_and_each_hop_is_to_a_neighbour(part, config, lut_lanes):
+    plan = floorplan(part, config)
+    assert plan.lut_lanes == lut_lanes and len(set(plan.places.values())) == len(plan.places)
+    names = (f"column{n}.lane0_row0.multiplier.mult" for n in range(config.columns))
+    sites = [position(plan.places[name]) for name in names]
+    for (x, y), (next_x, next_y) in zip(sites, sites[2:], strict=False):
+        assert x == next_x or (y == next_y and abs(x - next_x) <= 11)
+
+
+@pytest.mark.parametrize(
+    ("part", "config"),
+    [(LARGE, Config(columns=14, lanes=4)), (LARGE, Config(lanes=8)), (SMALL, Config(lanes=4))],
+)
+def test_an_array_too_large_for_the_chip_is_refused(part, config):
+    with pytest.raises(ConfigError, match=f"{config.columns} columns of {config.lanes} lanes"):
+        floorplan(part, config)
 
 
 def test_every_block_of_the_array_is_pinned_or_the_build_stops():
-    kinds = {"multiplier.mult": "MULT18X18D", "weights.ebr0": "DP16KD"}
-    cells = {
-        f"core.array.column{column}.row{row}.{name}": {"type": kind, "attributes": {}}
-        for column in range(32)
-        for row in range(4)
-        for name, kind in kinds.items()
-    }
-    place_blocks(cells, array_sites(LARGE, 32))
+    plan = floorplan(LARGE, CONFIGS["ecp5-85f"])
+    cells = {f"core.array.{name}": {"attributes": {}} for name in plan.places}
+    plan.apply(cells)
     places = {name: cell["attributes"]["BEL"] for name, cell in cells.items()}
-    assert len(set(places.values())) == 256
-    assert places["core.array.column31.row2.multiplier.mult"] == "X8/Y10/MULT18_4"
-    assert places["core.array.column0.row3.weights.ebr0"] == "X55/Y70/EBR3"
+    assert len(places) == 144 + 144
+    assert places["core.array.column10.lane0_row2.multiplier.mult"] == "X8/Y10/MULT18_4"
+    assert places["core.array.column1.lane2_row0.multiplier.mult"] == "X69/Y58/MULT18_0"
+    assert places["core.array.column11.lane3_weights.ram2.ebr0"] == "X120/Y82/EBR3"
     cells.popitem()
-    with pytest.raises(ToolError, match="255 of"):
-        place_blocks(cells, array_sites(LARGE, 32))
+    with pytest.raises(ToolError, match="287 of"):
+        plan.apply(cells)

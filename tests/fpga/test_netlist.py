@@ -11,24 +11,26 @@ from amaranth.lib.wiring import In, Out
 
 import tidegate
 from support.core.blocks import drive
+from support.core.configs import LANED, LUT_LANES, TINY
 from support.core.netlist import NetlistLink, netlist
 from support.core.replies import agree_on_a_random_program
-from support.core.values import assert_equal, fixed
+from support.core.sweep import Products
+from support.core.values import assert_equal, fixed, halves, operands
 from support.networks import assert_same_bits, play, random_controls, random_inputs, random_network
 from tidegate_hdl.cell.activation import Interpolator
-from tidegate_hdl.config import get_config
 from tidegate_hdl.formats import WIDE_ONE, Wide
 from tidegate_hdl.isa import Function
 from tidegate_hdl.pipeline import add_block
 from tidegate_hdl.primitives import BlockRam, Multiplier
-from tidegate_sim.arithmetic import interpolate, wrap
+from tidegate_sim.arithmetic import dot, interpolate, wrap
 from tidegate_sim.benches import run_bench
 from tidegate_sim.model import ModelLink
 from tidegate_sim.streams import start
 
-# Depth, width and whether it has a single port: every aspect ratio, and blocks side by side.
+# Depth, width and whether a port is shared: every aspect ratio, and blocks side by side.
 RAMS = [
     (512, 18, True),
+    (512, 20, False),
     (2048, 18, True),
     (1024, 20, False),
     (2048, 16, False),
@@ -36,32 +38,40 @@ RAMS = [
     (8192, 5, False),
     (16384, 2, False),
 ]
+GRANULE = 16
+LANED_BLOCKS = {"operand": In(21), "weight": In(16), "enables": In(3), "products": Out(48)}
 SHAPES = [Shape(18, True), Shape(18, False), Shape(15, True), Shape(15, False)]
 FACTORS = [*itertools.product(SHAPES[:2], repeat=2), (SHAPES[2],) * 2, (SHAPES[3],) * 2]
 
 
 class Sampler(wiring.Component):
-    """Each form of each primitive, and a table with contents, on shared inputs."""
+    """Each form of each primitive, a lane of each kind and a table with contents."""
 
     def __init__(self):
-        ports = {name: In(18) for name in ("read_address", "write_address", "a", "b")}
-        ports |= {"write": In(1), "advance": In(1), "data": In(20), "x": In(Wide), "y": Out(Wide)}
-        ports |= {f"ram{n}": Out(width) for n, (_, width, _) in enumerate(RAMS)}
+        addresses = ("read_address", "write_address", "second_address")
+        ports = {name: In(18) for name in (*addresses, "a", "b")} | LANED_BLOCKS
+        ports |= {"write": In(2), "advance": In(1), "data": In(20), "x": In(Wide), "y": Out(Wide)}
+        for n, (_, width, _) in enumerate(RAMS):
+            ports |= {f"ram{n}": Out(width), f"second{n}": Out(width)}
         super().__init__(ports | {f"product{n}": Out(Shape(40, True)) for n in range(len(FACTORS))})
 
     def elaborate(self, platform):
         m = Module()
-        shared = {
-            n: getattr(self, n) for n in ("read_address", "write_address", "write", "advance")
-        }
-        for n, (depth, width, single_port) in enumerate(RAMS):
-            ram = BlockRam(width=width, depth=depth, single_port=single_port)
-            add_block(m, f"memory{n}", ram, write_data=self.data, **shared)
+        for n, (depth, width, shared) in enumerate(RAMS):
+            ram = BlockRam(
+                width=width, depth=depth, granule=GRANULE, shared_port=shared, second_reader=shared
+            )
+            used = "read_address", "second_address" if shared else "write_address", "advance"
+            inputs = {name: getattr(self, name) for name in used}
+            add_block(m, f"memory{n}", ram, write=self.write, write_data=self.data, **inputs)
             m.d.comb += getattr(self, f"ram{n}").eq(ram.read_data)
+            m.d.comb += getattr(self, f"second{n}").eq(ram.second_data if shared else 0)
         for n, shapes in enumerate(FACTORS):
             multiplier = add_block(m, f"multiplier{n}", Multiplier(*shapes), a=self.a, b=self.b)
             m.d.comb += getattr(self, f"product{n}").eq(multiplier.o)
-        m.d.comb += self.y.eq(add_block(m, "sigmoid", Interpolator(), i=self.x).o)
+        inputs = {name: getattr(self, name) for name in ("operand", "weight", "enables")}
+        m.d.comb += self.products.eq(add_block(m, "lanes", Products(), **inputs).o)
+        m.d.comb += self.y.eq(add_block(m, "sigmoid", Interpolator(in_luts=True), i=self.x).o)
         return m
 
 
@@ -70,9 +80,10 @@ def test_primitives():
 
 
 @pytest.mark.slow
-def test_the_tiny_core(model_tiny):
-    config = get_config("tiny")
-    link, model = NetlistLink(config), ModelLink(config, batched=False)
+@pytest.mark.parametrize("config", [TINY, LANED], ids=lambda config: config.name)
+def test_a_whole_core(config, model_tiny):
+    link = NetlistLink(config, lut_lanes=LUT_LANES[config])
+    model = ModelLink(config, batched=False)
     for seed in range(24):
         agree_on_a_random_program(link, model, seed)
     with tidegate.open(link) as device:
@@ -81,6 +92,17 @@ def test_the_tiny_core(model_tiny):
             x, controls = random_inputs(network, 4, 2), random_controls(4, 2, seed)
             results = (play(d.load(network), x, **controls) for d in (device, model_tiny))
             assert_same_bits(*results)
+
+
+@cocotb.test()
+async def lanes(dut):
+    await start(dut)
+    rng, count = np.random.default_rng(0), 1500
+    weights, x, enables = halves(rng, count), operands(rng, count), rng.integers(8, size=count)
+    inputs = {"weight": weights.view(np.uint16), "operand": x, "enables": enables}
+    (sums,) = await drive(dut, inputs, ["products"], latency=Products.LATENCY)
+    expected = dot(weights[:, None], x[:, None]) * np.bitwise_count(enables)
+    assert_equal(wrap(sums), wrap(expected), "sum", **inputs)
 
 
 @cocotb.test()
@@ -105,24 +127,27 @@ async def rams(dut):
     rng, count = np.random.default_rng(0), 2000
     # Any two of these would be one word if an address pin were lost or misplaced.
     places = np.array([0, -1, *(1 << np.arange(14)), *~(1 << np.arange(14))]) % (1 << 14)
-    reads, writes = rng.choice(places, (2, count))
+    reads, writes, seconds = rng.choice(places, (3, count))
     advances, data = rng.random(count) < 0.7, rng.integers(1 << 20, size=count)
-    strobes = advances & (rng.random(count) < 0.3)
-    inputs = {"read_address": reads, "write_address": writes, "write": strobes}
-    names = [f"ram{n}" for n in range(len(RAMS))]
-    outputs = await drive(dut, inputs | {"advance": advances, "data": data}, names, latency=0)
-    for output, (depth, width, single_port) in zip(outputs, RAMS, strict=True):
-        words, on_the_way, due = {}, [None] * BlockRam.LATENCY, {}
-        for cycle in range(count):
-            if on_the_way[0] is not None:
-                due[cycle] = on_the_way[0]
-            read, write = reads[cycle] % depth, (reads if single_port else writes)[cycle] % depth
-            if advances[cycle]:
-                clash = strobes[cycle] and read == write
-                on_the_way = [*on_the_way[1:], None if clash else words.get(read, 0)]
-            if strobes[cycle]:
-                words[write] = data[cycle] % (1 << width)
-        assert_equal(output[[*due]], [*due.values()], f"{depth} by {width}", cycle=[*due])
+    strobes = rng.integers(4, size=count) * (advances & (rng.random(count) < 0.4))
+    inputs = {"read_address": reads, "write_address": writes, "second_address": seconds}
+    inputs |= {"write": strobes, "advance": advances, "data": data}
+    names = [f"{port}{n}" for n in range(len(RAMS)) for port in ("ram", "second")]
+    outputs = dict(zip(names, await drive(dut, inputs, names, latency=0), strict=True))
+    for n, (depth, width, shared) in enumerate(RAMS):
+        for port, addresses in [("ram", reads), ("second", seconds)][: 1 + shared]:
+            words, on_the_way, due = {}, [None] * BlockRam.LATENCY, {}
+            for cycle in range(count):
+                if on_the_way[0] is not None:
+                    due[cycle] = on_the_way[0]
+                read, write = addresses[cycle] % depth, (reads if shared else writes)[cycle] % depth
+                if advances[cycle]:
+                    clash = strobes[cycle] and read == write
+                    on_the_way = [*on_the_way[1:], None if clash else words.get(read, 0)]
+                mask = sum(0xFFFF << GRANULE * g for g in (0, 1) if strobes[cycle] >> g & 1)
+                words[write] = (data[cycle] & mask | words.get(write, 0) & ~mask) % (1 << width)
+            seen = outputs[f"{port}{n}"][[*due]]
+            assert_equal(seen, [*due.values()], f"{port} {depth} by {width}", cycle=[*due])
 
 
 @cocotb.test()

@@ -62,7 +62,8 @@ class _Feeder(wiring.Component):
         p.expect(self.LATENCY)
         p.skip(self.skew)
         for arm, rail in enumerate(self.rails):
-            p.skip(arm, targets=p.earlier("columns", -arm)[arm::ARMS])
+            p.skip(arm)
+            p.skip(0, targets=p.columns[arm::ARMS])
             m.d.comb += [
                 getattr(rail, name).eq(getattr(p, name)) for name in rail.signature.members
             ]
@@ -135,7 +136,9 @@ class SystolicArray(wiring.Component):
             for rail, column in zip(feeder.rails, columns, strict=False):
                 wiring.connect(m, rail, column.rails[lane])
         p.skip(_Feeder.LATENCY + Column.marks_delay(config))
-        m.d.comb += [columns[arm].marks.eq(p.earlier("marks", -arm)) for arm in range(ARMS)]
+        marks = p.marks
+        for arm in range(ARMS):
+            m.d.comb += columns[arm].marks.eq(delay(m, marks, arm, "odd_marks"))
         p.skip(1 + Accumulator.LATENCY + 1)
         p.expect(self.latency(config))
         self._merge(m, columns[:ARMS], p.earlier("marks", self.COUNTED_LEAD + 1).drain)

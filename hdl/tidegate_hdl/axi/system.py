@@ -26,8 +26,8 @@ class AxiCore(wiring.Component):
     s_axil: In(LiteSignature)
     irq: Out(1)
 
-    def __init__(self, config: Config) -> None:
-        self.config = config
+    def __init__(self, config: Config, *, lut_lanes: int = 0) -> None:
+        self.config, self._core = config, Core(config, lut_lanes=lut_lanes)
         super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
@@ -37,7 +37,7 @@ class AxiCore(wiring.Component):
 
         reset_timer = Signal(_RESET_CYCLES, init=(1 << _RESET_CYCLES) - 1)
         resetting = reset_timer[0]
-        core = Core(self.config)
+        core = self._core
         m.submodules.core = ResetInserter(resetting)(core)
         m.submodules.lite = lite = LiteTarget()
         wiring.connect(m, wiring.flipped(self.s_axil), lite.bus)

@@ -32,7 +32,7 @@ module MULT18X18D #(
     dsp_register #(36, REG_OUTPUT_CLK) result (CLK, CE, RST, piped, P);
 endmodule
 
-// Both ports have one width and one clock, and only port A is read.
+// Both ports have one width and one clock. At 36 bits, A writes and B reads, through both ports' pins.
 module DP16KD #(
     parameter DATA_WIDTH_A = 18, DATA_WIDTH_B = 18,
     parameter REGMODE_A = "NOREG", REGMODE_B = "NOREG",
@@ -42,14 +42,15 @@ module DP16KD #(
 ) (
     input CLKA, CEA, OCEA, WEA, RSTA, input [2:0] CSA, input [13:0] ADA, input [17:0] DIA,
     input CLKB, CEB, OCEB, WEB, RSTB, input [2:0] CSB, input [13:0] ADB, input [17:0] DIB,
-    output [17:0] DOA
+    output [17:0] DOA, DOB
 );
-    localparam WIDTH = DATA_WIDTH_A;
-    // A word's address is in the highest pins. At 18 bits, the lowest two enable each 9-bit byte.
+    localparam PAIRED = DATA_WIDTH_A == 36;
+    localparam WIDTH = PAIRED ? 18 : DATA_WIDTH_A;
+    // A word's address is in the highest pins. From 18 bits, the lowest enable each 9-bit byte.
     localparam UNUSED_PINS = WIDTH == 18 ? 4 : WIDTH == 9 ? 3 : WIDTH / 2;
     if ((WIDTH != 18 && WIDTH != 9 && WIDTH != 4 && WIDTH != 2 && WIDTH != 1)
-        || DATA_WIDTH_B != WIDTH || (WIDTH != 18 && INITVAL != 0)
-        || (REGMODE_A != "NOREG" && REGMODE_A != "OUTREG")
+        || DATA_WIDTH_B != DATA_WIDTH_A || (WIDTH != 18 && INITVAL != 0)
+        || REGMODE_A != "OUTREG" || REGMODE_B != "OUTREG"
         || WRITEMODE_A != "NORMAL" || WRITEMODE_B != "NORMAL"
         || CSDECODE_A != "0b000" || CSDECODE_B != "0b000") setting_is_not_modelled stop ();
 
@@ -62,19 +63,33 @@ module DP16KD #(
         written = data & mask | old & ~mask;
     endfunction
 
+    wire on_a = CEA && CSA == 0, on_b = CEB && CSB == 0;
     wire [13:0] a = ADA >> UNUSED_PINS, b = ADB >> UNUSED_PINS;
-    wire on_a = CEA && CSA == 0, writing_b = CEB && CSB == 0 && WEB;
-    reg [WIDTH-1:0] latched = 0, registered = 0;
+    // For each port's data pins: the word that they write and read, and when.
+    wire [13:0] to_a = PAIRED ? a & ~14'd1 : a, to_b = PAIRED ? a | 14'd1 : b;
+    wire [13:0] from_a = PAIRED ? b & ~14'd1 : a, from_b = PAIRED ? b | 14'd1 : b;
+    wire [1:0] bytes_a = ADA[1:0], bytes_b = PAIRED ? ADA[3:2] : ADB[1:0];
+    wire write_a = on_a && WEA, write_b = PAIRED ? write_a : on_b && WEB;
+    wire read_b = on_b && !WEB, read_a = PAIRED ? read_b : on_a && !WEA;
+
+    // In NORMAL mode a write leaves its port's output alone. A word being written reads as unknown.
     reg [17:0] noise = 1;
+    function [WIDTH-1:0] found(input [13:0] at);
+        found = write_a && to_a == at && (WIDTH != 18 || bytes_a != 0)
+             || write_b && to_b == at && (WIDTH != 18 || bytes_b != 0) ? noise : words[at];
+    endfunction
+
+    reg [WIDTH-1:0] latched_a = 0, latched_b = 0, registered_a = 0, registered_b = 0;
     always @(posedge CLKA) begin
         noise <= {noise[16:0], noise[17] ^ noise[10]};
-        if (on_a && WEA) words[a] <= written(words[a], DIA, ADA[1:0]);
-        // In NORMAL mode a write leaves the output alone. What the other port is writing is unknown.
-        if (RSTA) latched <= 0;
-        else if (on_a && !WEA) latched <= writing_b && a == b ? noise : words[a];
-        if (RSTA) registered <= 0;
-        else if (OCEA) registered <= latched;
+        if (write_a) words[to_a] <= written(words[to_a], DIA, bytes_a);
+        if (RSTA) latched_a <= 0; else if (read_a) latched_a <= found(from_a);
+        if (RSTA) registered_a <= 0; else if (OCEA) registered_a <= latched_a;
     end
-    always @(posedge CLKB) if (writing_b) words[b] <= written(words[b], DIB, ADB[1:0]);
-    assign DOA = REGMODE_A == "OUTREG" ? registered : latched;
+    always @(posedge CLKB) begin
+        if (write_b) words[to_b] <= written(words[to_b], DIB, bytes_b);
+        if (RSTB) latched_b <= 0; else if (read_b) latched_b <= found(from_b);
+        if (RSTB) registered_b <= 0; else if (OCEB) registered_b <= latched_b;
+    end
+    assign DOA = registered_a, DOB = registered_b;
 endmodule

@@ -12,7 +12,7 @@ from amaranth.back import rtlil
 import tidegate_fpga
 import tidegate_sim
 from tidegate_fpga.ecp5 import Ecp5Primitives
-from tidegate_fpga.synthesis import synthesise
+from tidegate_fpga.synthesis import synthesise, trim_carries
 from tidegate_fpga.tools import run_tool
 from tidegate_hdl.core import Core
 from tidegate_sim.cache import cached, digest
@@ -39,6 +39,14 @@ def _gather(cell):
         parameters["INITVAL"] = contents
 
 
+def _float_loose_ends(pins):
+    """A chain's first slice gets whatever its neighbour sends. Make that a carry, to see it."""
+    if pins["CIN"] == ["x"]:
+        pins["CIN"] = ["1"]
+    if pins["COUT"] == ["x"]:
+        del pins["COUT"]
+
+
 def netlist(component):
     """A Verilog file, whose module ``top`` has the ports that ``to_verilog`` would give it."""
     source = rtlil.convert(component, platform=Ecp5Primitives(), emit_src=False)
@@ -50,9 +58,12 @@ def netlist(component):
         top = design["modules"]["top"]
         top["ports"] = {name.replace("__", "_"): port for name, port in top["ports"].items()}
         top["netnames"] = {}
+        trim_carries(top["cells"])
         for cell in top["cells"].values():
             if cell["type"] in ("MULT18X18D", "DP16KD"):
                 _gather(cell)
+            if cell["type"] == "CCU2C":
+                _float_loose_ends(cell["connections"])
         top["cells"] = {f"cell{n}": cell for n, cell in enumerate(top["cells"].values())}
         (folder / "gathered.json").write_text(json.dumps({"modules": {"top": top}}))
         run_tool("yosys", "-q", "-p", _WRITE, folder=folder)
@@ -70,6 +81,6 @@ class NetlistLink(RtlLink):
     def _build(self, trace, coverage):
         harness = Path(tidegate_sim.__file__).parent
         sources = {name: (harness / name).read_text() for name in ("rtl.cpp", "harness.h")}
-        sources["top.v"] = netlist(Core(self.config)).read_text()
+        sources["top.v"] = netlist(Core(self.config, lut_lanes=self.lut_lanes)).read_text()
         flags = ["-LDFLAGS", "-shared", "-CFLAGS", "-fvisibility=hidden"]
         return ctypes.CDLL(str(compile_verilog(sources, flags, optimisation="-O0")))

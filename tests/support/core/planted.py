@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 ELEMENT = "hdl/array/test_element.py"
-ARRAY = "hdl/array/test_systolic.py::test_array[10]"
+ARRAY = "hdl/array/test_systolic.py::test_array[6-1-0-16]"
+LANED_ARRAY = "hdl/array/test_systolic.py::test_array[2-4-1-24]"
 ACTIVATION = "hdl/cell/test_activation.py"
 CELL = "hdl/cell/test_cell.py"
-RECODER = "hdl/test_sweeps.py::test_the_recoder_is_exact_for_every_finite_value"
+WIDENER = "hdl/test_sweeps.py::test_the_widener_on_every_input"
+NARROWER = "hdl/test_sweeps.py::test_the_narrower_round_every_power_of_two_and_every_kind_of_tie"
 ROUNDER = "hdl/test_sweeps.py::test_the_rounder_at_every_value_and_every_tie"
 INTERPOLATOR = "hdl/test_sweeps.py::test_the_interpolator_is_within_its_bound_and_monotonic"
 CORE = "hdl/test_core.py::test_core[6]"
@@ -30,24 +32,50 @@ def _in(module, caught_by, faults, package="hdl/tidegate_hdl"):
 
 # fmt: off
 FAULTS = [
-    *_in("array/recoder", RECODER, {
+    *_in("recoders", WIDENER, {
         "subnormals get a hidden bit": ("Cat(self.i.fraction, normal)", "Cat(self.i.fraction, 1)"),
-        "negation is off by one": ("-p.magnitude", "-p.magnitude - 1"),
+        "infinity is a number": ("~exponent.all()", "exponent >= 0"),
     }),
     *_in("array/element", ELEMENT, {
-        "a product loses its sign": ("[:width].as_signed()", "[:width]"),
-        "a sum drops its carry": ("low[half])", "low[half] & 0)"),
-        "a clear keeps the high half": ("high.eq(Mux(clearing,", "high.eq(Mux(0,"),
+        "a product loses its sign": ("weight.sign ^ operand.sign", "weight.sign"),
+        "products are truncated": ("ring[-1] & reached[0] ^ p.negative", "p.negative"),
+        "a large product is rounded by its top": ("ring[-1] & reached[0]", "ring[-1]"),
+        "a sum drops its carry": ('("high", self.i.carry)', '("high", 0)'),
+        "the first lane's increment is lost": ("Cat(self.i.owed,", "Cat(0,"),
+        "the top nibble is lost": (" | product[_PRODUCT_BITS:]", ""),
+        "a product in LUTs turns the wrong way": ("rotate_left(4)", "rotate_right(4)"),
+    }),
+    *_in("lut_multiplier", ELEMENT, {
+        "a row loses its top bit": ("len(self.a) + len(digit)]", "len(self.a) + 1]"),
+    }),
+    *_in("array/accumulator", LANED_ARRAY, {
+        "the last lane's carry is lost": ("partial.high + partial.carry", "partial.high"),
+        "a clear keeps the high half": ("Mux(keep,", 'Mux(keep | (half == "high"),'),
+    }),
+    *_in("array/weights", LANED_ARRAY, {
+        "the last row's top third is its first": ("p.quarter[1], third", "p.quarter[1], first"),
+        "the last row overwrites the others": ("guest, _in_top_quarter(address)", "guest, address"),
     }),
     *_in("array/column", ARRAY, {
-        "the far column wins a drain": ("Mux(p.near,", "Mux(p.near & ~p.far,"),
-        "rows share an enable": ("p.enables[row]", "p.enables[row & 2]"),
+        "rows share an enable": ("local.enables[row]", "local.enables[row & 2]"),
+        "a load reaches two columns": ("rail.targets[0]", "rail.targets[:2].any()"),
     }),
     *_in("array/systolic", ARRAY, {
-        "a load reaches two columns": ("write_column == index", "write_column[:3] == index % 8"),
+        "a drain may start with the odd arm": ("~draining & ~odd", "~odd"),
+        "every row counts": ("self.counted[row] & ", ""),
+    }),
+    *_in("array/loader", ARRAY, {
+        "idle cycles move a load on": ("m.Elif(p.write)", "m.Else()"),
+    }),
+    *_in("delay_line", CELL, {
+        "a long delay is a cycle short": ("self._depth - 1", "self._depth - 2"),
+    }),
+    *_in("cell/narrower", NARROWER, {
+        "negative ties round toward zero": (" | size[: n - 1].all()", ""),
+        "rounding up to a new exponent gives zero": ("p.size | carried", "p.size | 0 & carried"),
     }),
     *_in("cell/activation", INTERPOLATOR, {
-        "the table's output is truncated": ("centre, p.rise[0])", "centre, p.negative)"),
+        "the table's output is truncated": ("centre, rise[0])", "centre, p.negative)"),
         "the table wraps far out": ("p.excess.any()", "p.excess[:-2].any()"),
     }),
     *_in("cell/activation", ACTIVATION, {
@@ -60,7 +88,7 @@ FAULTS = [
         "the range check is a bit too wide": ("value[WIDE_BITS - 1 :]", "value[WIDE_BITS:]"),
     }),
     *_in("cell/product", CELL, {
-        "products are truncated": ("(1 << (dropped - 1))", "0"),
+        "the cell's products round down": ("p.outer, p.middle, quarter", "p.outer, p.middle, ~quarter"),
     }),
     *_in("cell/cell", CELL, {
         "1 - f overflows unseen": ("p.blend & exceeds(p.complement)", "0"),
@@ -74,33 +102,42 @@ FAULTS = [
         "subnormals round as normals": ("p.exponent[0] & p.significand[-1]", "p.exponent[0]"),
     }),
     *_in("cell/bias", PROGRAMS, {
-        "a bias drops the sum's last carry": ("p.sum.carry", "p.sum.carry & 0"),
-        "lanes rotate the wrong way": ("(n + places)", "(n - places)"),
+        "a bias drops its carry": ("p.high, p.low[HALF_BITS]", "p.high, p.low[HALF_BITS] & 0"),
+        "half of a parked sum is lost": ("parking.replicate(halves)", "parking"),
+        "gates rotate the wrong way": ("(n + places)", "(n - places)"),
     }),
     *_in("datapath", PROGRAMS, {
-        "an operand on its limit is past it": ("p.operand[:15])", "p.operand[:15] - 1)"),
-        "a held step emits results": ("p.emit_result & p.live", "p.emit_result"),
-        "a held step overflows": ("p.live & cell.overflow", "p.valid & cell.overflow"),
-        "unwritten saturations count": ("p.write_state & cell.sat", "p.valid & cell.sat"),
+        "an operand on its limit is past it": ("each.as_value()[:-1])", "each.as_value()[:-1] - 1)"),
+        "the last lane is not checked": ("p.faults.any()", "p.faults[:3].any()"),
+        "a held step emits results": ("p.emit & p.live", "p.emit"),
+        "a held step overflows": ("p.live & p.overflow", "p.valid & p.overflow"),
+        "unwritten saturations count": ("p.write_state & p.sat", "p.valid & p.sat"),
     }),
     *_in("stores", PROGRAMS, {
         "the host reads the next entry": ("host.read, host.address", "host.read, host.address + 1"),
     }),
     *_in("control/walkers", PROGRAMS, {
-        "a walk is one operand short": ("instruction.length - 2", "instruction.length - 3"),
-        "bias addresses are off by one": ("=drain.bias_address", "=drain.bias_address + 1"),
+        "a walk is one operand short": ("(config.lanes + 1)", "(config.lanes + 2)"),
+        "a walk's last beat reads every lane": ("last_lane >= lane", "last_lane >= 0"),
+        "bias addresses are off by one": ("(address + base)", "(address + base + 1)"),
+        "streams share their parking": ("park_address + context.park_base", "park_address"),
         "streams share their state": ("drain.state_address + context.base", "drain.state_address"),
         "a reset keeps the state": (" & ~context.reset", ""),
         "a held step writes state": ("drain.write_state & ~held", "drain.write_state"),
         "sums outlive a step": (" | self.last_instruction", ""),
     }),
-    *_in("control/frames", PROGRAMS, {
-        "a held step swaps banks": ("taken & ~context.hold", "taken"),
+    *_in("control/turns", PROGRAMS, {
+        "a held step swaps banks": ("(self.step != Step.HOLD) & ", ""),
+        "a resumed step swaps banks": (" & ~settings.resumes[0]", ""),
         "a run starts where the last ended": ("self.run_start | ", ""),
-        "frames overwrite each other": ("context.slot + 1", "context.slot"),
+    }),
+    *_in("control/frames", PROGRAMS, {
+        "frames overwrite each other": ("self.slot + 1", "self.slot"),
+        "each half of a wide input is an input": (" & (~wide | second)", ""),
     }),
     *_in("control/pacer", PROGRAMS, {
         "instructions are a cycle short": ("cycles - 3", "cycles - 4"),
+        "programs start at 0": ("Mux(first, self.first_instruction,", "Mux(first, 0,"),
     }),
     *_in("control/registers", PROGRAMS, {
         "a fault outlives its run": ("~restart & (flag | event)", "flag | event"),
@@ -129,10 +166,17 @@ FAULTS = [
         "a waiting reply is not busy": (" | ~replies.empty", ""),
     }),
     *_in("ecp5", NETLIST, package="fpga/tidegate_fpga", faults={
-        "a byte is never written": ("0b11 if", "0b01 if"),
+        "a byte is never written": ("Const(0b11, 4)", "Const(0b01, 4)"),
+        "a pair shares its strobe": ("high.write.replicate(2)", "low.write.replicate(2)"),
         "a RAM's output never waits": ('f"i_OCE{name}": enable', 'f"i_OCE{name}": 1'),
         "contents are packed too close": ("word << 20 * n", "word << 18 * n"),
         "b takes the sign of a": ("multiplier.b.shape().signed", "multiplier.a.shape().signed"),
+    }),
+    *_in("ecp5_logic", NETLIST, package="fpga/tidegate_fpga", faults={
+        "a chain takes its neighbour's carry": ("a & b & ~c & ~d", "a & b"),
+        "the last row is not added": ("a & b & c & d", "0"),
+        "a selector's halves are swapped": ("halves[0], i_ALUT=halves[1]",
+                                            "halves[1], i_ALUT=halves[0]"),
     }),
 ]
 # fmt: on
