@@ -39,7 +39,8 @@ _LAST_ROW = _table(lambda a, b, c, d: a & b & c & d)
 def _chain(m: Module, carry: _Place, places: Sequence[_Place]) -> Value:
     """The sums of ``places``. Our own ``carry`` spares the slice that nextpnr would add."""
     padded = [carry, *places, _CARRY_OUT]
-    sums, link = [], {}
+    sums: list[Signal] = []
+    link: dict[str, Signal] = {}
     for index, pair in enumerate(zip(padded[::2], padded[1::2], strict=False)):
         ports: dict[str, object] = {}
         for half, place in enumerate(pair):

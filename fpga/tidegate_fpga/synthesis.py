@@ -31,7 +31,7 @@ def synthesise(rtlil: str, folder: Path) -> Path:
 
 
 def trim_carries(cells: dict[str, Any]) -> None:
-    """Disconnect the needless ends of carry chains, on each of which nextpnr would spend a slice."""
+    """Disconnect the needless ends of carry chains. nextpnr would spend a slice on each."""
     read = {
         bit
         for cell in cells.values()

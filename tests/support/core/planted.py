@@ -88,7 +88,7 @@ FAULTS = [
         "the range check is a bit too wide": ("value[WIDE_BITS - 1 :]", "value[WIDE_BITS:]"),
     }),
     *_in("cell/product", CELL, {
-        "the cell's products round down": ("p.outer, p.middle, quarter", "p.outer, p.middle, ~quarter"),
+        "products round down": ("p.outer, p.middle, quarter", "p.outer, p.middle, ~quarter"),
     }),
     *_in("cell/cell", CELL, {
         "1 - f overflows unseen": ("p.blend & exceeds(p.complement)", "0"),
@@ -107,7 +107,7 @@ FAULTS = [
         "gates rotate the wrong way": ("(n + places)", "(n - places)"),
     }),
     *_in("datapath", PROGRAMS, {
-        "an operand on its limit is past it": ("each.as_value()[:-1])", "each.as_value()[:-1] - 1)"),
+        "an operand on its limit is past it": ("as_value()[:-1])", "as_value()[:-1] - 1)"),
         "the last lane is not checked": ("p.faults.any()", "p.faults[:3].any()"),
         "a held step emits results": ("p.emit & p.live", "p.emit"),
         "a held step overflows": ("p.live & p.overflow", "p.valid & p.overflow"),
