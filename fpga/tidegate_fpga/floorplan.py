@@ -1,4 +1,4 @@
-"""Where the array's multipliers and RAMs go. The placer arranges the rest around them.
+"""Where the multipliers and RAMs go. The placer arranges the logic around them.
 
 The cell and the control take the middle of the chip, and an arm of the array runs out to each side.
 A column is a vertical strip, and each of its lanes has a row of RAMs and, while they last, a row of
@@ -6,9 +6,9 @@ multipliers. If one strip has room for several columns, the arm turns at the edg
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from tidegate_hdl.array.systolic import ARMS
 from tidegate_hdl.array.weights import ram_count
@@ -17,21 +17,30 @@ from tidegate_hdl.errors import ConfigError, ToolError
 
 from .part import Part
 
-_BLOCK = re.compile(
-    r"\.array\.(column\d+\.lane\d_(?:row\d\.multiplier\.mult|weights\.ram\d\.ebr0))$"
-)
-_MULTIPLIER_OFFSETS = 0, 1, 4, 5
-_RAM_OFFSETS = 0, 2, 4, 6
+_MULTIPLIER, _RAM = "MULT18X18D", "DP16KD"
 
-T = TypeVar("T")
+
+class Site(NamedTuple):
+    x: int
+    y: int
+    name: str
+
+    def __str__(self) -> str:
+        return f"X{self.x}/Y{self.y}/{self.name}"
 
 
 class _Die(NamedTuple):
     """Multipliers and RAMs come in groups of four, at each of ``xs`` in each of their rows."""
 
-    xs: tuple[int, ...]
-    multiplier_ys: tuple[int, ...]
-    ram_ys: tuple[int, ...]
+    xs: tuple[int, ...] = ()
+    multiplier_ys: tuple[int, ...] = ()
+    ram_ys: tuple[int, ...] = ()
+
+    def multipliers(self, y: int) -> list[Site]:
+        return [Site(x + n, y, f"MULT18_{n}") for x in self.xs for n in (0, 1, 4, 5)]
+
+    def rams(self, y: int) -> list[Site]:
+        return [Site(x + 2 * n, y, f"EBR{n}") for x in self.xs for n in range(4)]
 
 
 _DIES = {
@@ -39,53 +48,90 @@ _DIES = {
     85: _Die((4, 13, 22, 31, 40, 49, 58, 69, 78, 87, 96, 105, 114), (10, 34, 58), (22, 46, 70, 82)),
 }
 
+# In a full 85F, the placer drops the other blocks wherever is left, after it has settled the logic.
+# So each takes the free site nearest its home. Sums arrive at the bottom, and rise through the cell.
+_HOMES = {
+    r"\.bias\.row0\.": (50, 82),
+    r"\.bias\.row1\.": (58, 82),
+    r"\.bias\.row2\.": (65, 82),
+    r"\.bias\.row3\.": (73, 82),
+    r"\.o_activation\.": (51, 70),
+    r"\.i_activation\.": (58, 70),
+    r"\.g_activation\.": (64, 70),
+    r"\.f_activation\.": (73, 70),
+    r"\.cell\.admit\.": (60, 58),
+    r"\.cell\.keep\.": (60, 34),
+    r"\.cell\.output\.": (60, 10),
+    r"\.vectors\.lane[01]\.": (66, 22),
+    r"\.vectors\.lane[23]\.": (66, 46),
+    r"\.frames\.inputs\.ebr[01]$": (73, 22),
+    r"\.frames\.inputs\.": (75, 46),
+    r"\.output_activation\.": (58, 22),
+    r"\.states\.": (54, 46),
+    r"\.sequencer\.": (48, 22),
+    r"\.core\.replies\.": (46, 46),
+}
+
 
 @dataclass(frozen=True)
 class Floorplan:
+    die: _Die
     lut_lanes: int
     """Lanes for which the chip has no row of multipliers."""
-    places: dict[str, str]
-    """nextpnr's name for the site of each of the array's blocks."""
+    sites: dict[str, Site]
+    """For each of the array's blocks, by its name within the array."""
 
     def apply(self, cells: dict[str, Any]) -> None:
         """Pin the blocks among the cells of a flat Yosys netlist."""
-        found = {match[1]: cells[name] for name in cells if (match := _BLOCK.search(name))}
-        if found.keys() != self.places.keys():
+        blocks = {n: cell for n, cell in cells.items() if cell["type"] in (_MULTIPLIER, _RAM)}
+        in_array = {name.partition(".array.")[2]: name for name in blocks if ".array." in name}
+        if in_array.keys() != self.sites.keys():
             raise ToolError(
-                f"the floorplan found {len(found)} of the array's {len(self.places)} blocks"
+                f"the floorplan found {len(in_array)} of the array's {len(self.sites)} blocks"
             )
-        for name, cell in found.items():
-            cell["attributes"]["BEL"] = self.places[name]
+        sites = {name: self.sites[short] for short, name in in_array.items()}
+        for pattern, home in _HOMES.items() if self.lut_lanes else ():
+            for name in sorted(blocks.keys() - sites.keys()):
+                if re.search(pattern, f".{name}"):
+                    sites[name] = self._nearest(blocks[name]["type"], home, set(sites.values()))
+        for name, site in sites.items():
+            blocks[name]["attributes"]["BEL"] = str(site)
+
+    def _nearest(self, kind: str, home: tuple[int, int], taken: set[Site]) -> Site:
+        die, (x, y) = self.die, home
+        rows = (
+            map(die.rams, die.ram_ys) if kind == _RAM else map(die.multipliers, die.multiplier_ys)
+        )
+        free = [site for row in rows for site in row if site not in taken]
+        if not free:
+            raise ConfigError("this configuration needs more block RAMs than the chip has")
+        return min(free, key=lambda site: abs(site.x - x) + 2 * abs(site.y - y))
 
 
 def floorplan(part: Part, config: Config) -> Floorplan:
     """Lay an array out on a chip, or say that it does not fit."""
-    die, lanes = _DIES.get(part.size, _Die((), (), ())), config.lanes
-    hard_lanes = min(lanes, len(die.multiplier_ys))
-    strips, per_arm = len(die.xs) // ARMS, config.columns // ARMS
+    die, lanes = _DIES.get(part.size, _Die()), config.lanes
+    hard_lanes, strips = min(lanes, len(die.multiplier_ys)), len(die.xs) // ARMS
     floors = min(len(die.multiplier_ys) // max(hard_lanes, 1), len(die.ram_ys) // lanes)
-    if per_arm > floors * strips:
+    if config.columns > ARMS * floors * strips:
         raise ConfigError(
             f"{part.device} has no floorplan for {config.columns} columns of {lanes} lanes"
         )
-    places, rams = {}, ram_count(config)
+    sites = {}
     for column in range(config.columns):
         floor, along = divmod(column // ARMS, strips)
-        from_edge = along if floor % 2 else strips - 1 - along
-        x = _from_edge(die.xs, column % ARMS)[from_edge]
-        # RAMs are packed against the chip's edge, which leaves the spare ones near the cell.
-        sites = [(x + offset, n) for x in die.xs for n, offset in enumerate(_RAM_OFFSETS)]
-        own_sites = sorted(_from_edge(sites, column % ARMS)[rams * from_edge :][:rams])
+        strip = along if floor % 2 else strips - 1 - along
         for lane in range(lanes):
-            name, band = f"column{column}.lane{lane}", floor * lanes + lane
-            for ram, (ram_x, n) in enumerate(own_sites):
-                places[f"{name}_weights.ram{ram}.ebr0"] = f"X{ram_x}/Y{die.ram_ys[band]}/EBR{n}"
-            for row in range(ROWS if lane < hard_lanes else 0):
-                offset = _MULTIPLIER_OFFSETS[row]
-                site = f"X{x + offset}/Y{die.multiplier_ys[band]}/MULT18_{offset}"
-                places[f"{name}_row{row}.multiplier.mult"] = site
-    return Floorplan(lanes - hard_lanes, places)
+            name, band, arm = f"column{column}.lane{lane}", floor * lanes + lane, column % ARMS
+            # Three RAMs to a strip of four leaves the spare ones together, in the middle.
+            for n, site in _take(die.rams(die.ram_ys[band]), arm, strip, ram_count(config)):
+                sites[f"{name}_weights.ram{n}.ebr0"] = site
+            if lane < hard_lanes:
+                for n, site in _take(die.multipliers(die.multiplier_ys[band]), arm, strip, ROWS):
+                    sites[f"{name}_row{n}.multiplier.mult"] = site
+    return Floorplan(die, lanes - hard_lanes, sites)
 
 
-def _from_edge(left_to_right: Sequence[T], arm: int) -> Sequence[T]:
-    return left_to_right[::-1] if arm else left_to_right
+def _take(row: list[Site], arm: int, strip: int, count: int) -> Iterator[tuple[int, Site]]:
+    """A strip's share of a row's sites, counting strips from an arm's edge of the chip."""
+    return enumerate(sorted((row[::-1] if arm else row)[count * strip :][:count]))

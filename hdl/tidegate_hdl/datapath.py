@@ -68,7 +68,7 @@ class Datapath(wiring.Component):
         )
         add_block(m, "vectors", vectors, access=self.access, read_address=self.fetch.vector_address)
         state = Store(width=WIDE_BITS, elements=config.vector_words, region=Region.STATE)
-        add_block(m, "state", state, access=self.access)
+        add_block(m, "states", state, access=self.access)
         array = add_block(
             m,
             "array",

@@ -1,5 +1,3 @@
-import re
-
 import pytest
 
 from tidegate_fpga.floorplan import floorplan
@@ -8,10 +6,6 @@ from tidegate_hdl.config import CONFIGS, Config
 from tidegate_hdl.errors import ConfigError, ToolError
 
 LARGE, SMALL = Part("LFE5U-85F", "BG381", 6), Part("LFE5U-45F", "BG381", 6)
-
-
-def position(place):
-    return tuple(map(int, re.match(r"X(\d+)/Y(\d+)", place).groups()))
 
 
 @pytest.mark.parametrize(
@@ -25,9 +19,9 @@ def position(place):
 )
 def test_no_site_is_used_twice_and_each_hop_is_to_a_neighbour(part, config, lut_lanes):
     plan = floorplan(part, config)
-    assert plan.lut_lanes == lut_lanes and len(set(plan.places.values())) == len(plan.places)
+    assert plan.lut_lanes == lut_lanes and len(set(plan.sites.values())) == len(plan.sites)
     names = (f"column{n}.lane0_row0.multiplier.mult" for n in range(config.columns))
-    sites = [position(plan.places[name]) for name in names]
+    sites = [plan.sites[name][:2] for name in names]
     for (x, y), (next_x, next_y) in zip(sites, sites[2:], strict=False):
         assert x == next_x or (y == next_y and abs(x - next_x) <= 11)
 
@@ -43,10 +37,15 @@ def test_an_array_too_large_for_the_chip_is_refused(part, config):
 
 def test_every_block_of_the_array_is_pinned_or_the_build_stops():
     plan = floorplan(LARGE, CONFIGS["ecp5-85f"])
-    cells = {f"core.array.{name}": {"attributes": {}} for name in plan.places}
+    names = ["core.cell.keep.low_low.mult", "core.bias.row0.ebr0", "core.bias.row0.ebr1"]
+    cells = {
+        name: {"type": "MULT18X18D" if name.endswith("mult") else "DP16KD", "attributes": {}}
+        for name in [*names, *(f"core.array.{name}" for name in plan.sites)]
+    }
     plan.apply(cells)
     places = {name: cell["attributes"]["BEL"] for name, cell in cells.items()}
-    assert len(places) == 144 + 144
+    assert len(set(places.values())) == 144 + 144 + 3
+    assert [places[n] for n in names] == ["X59/Y34/MULT18_1", "X49/Y82/EBR0", "X51/Y82/EBR1"]
     assert places["core.array.column10.lane0_row2.multiplier.mult"] == "X8/Y10/MULT18_4"
     assert places["core.array.column1.lane2_row0.multiplier.mult"] == "X69/Y58/MULT18_0"
     assert places["core.array.column11.lane3_weights.ram2.ebr0"] == "X120/Y82/EBR3"
