@@ -16,7 +16,7 @@ _OSCILLATOR_MHZ = 400, 800
 _DIVIDERS = range(1, 129)
 
 
-class _Tuning(NamedTuple):
+class Tuning(NamedTuple):
     input_divider: int
     multiplier: int
     oscillator_mhz: float
@@ -26,20 +26,28 @@ class _Tuning(NamedTuple):
     def core_mhz(self) -> float:
         return self.oscillator_mhz / self.core_divider
 
+    @property
+    def link_divider(self) -> int:
+        return math.ceil(self.oscillator_mhz / LINK_LIMIT_MHZ)
 
-def _tunings(input_mhz: float) -> Iterator[_Tuning]:
+    @property
+    def link_mhz(self) -> float:
+        return self.oscillator_mhz / self.link_divider
+
+
+def _tunings(input_mhz: float) -> Iterator[Tuning]:
     for divider in _DIVIDERS:
         if _DETECTOR_MHZ[0] <= input_mhz / divider <= _DETECTOR_MHZ[1]:
             for multiplier in _DIVIDERS:
                 oscillator_mhz = input_mhz * multiplier / divider
                 if _OSCILLATOR_MHZ[0] <= oscillator_mhz <= _OSCILLATOR_MHZ[1]:
-                    yield from (_Tuning(divider, multiplier, oscillator_mhz, n) for n in _DIVIDERS)
+                    yield from (Tuning(divider, multiplier, oscillator_mhz, n) for n in _DIVIDERS)
 
 
-def tune(input_mhz: float, core_mhz: float) -> _Tuning:
+def tune(input_mhz: float, core_mhz: float) -> Tuning:
     """Dividers that make ``core_mhz`` to within 10 kHz, with the least jitter."""
 
-    def merit(tuning: _Tuning) -> tuple[float, int, float]:
+    def merit(tuning: Tuning) -> tuple[float, int, float]:
         off_centre = abs(tuning.oscillator_mhz - sum(_OSCILLATOR_MHZ) / 2)
         return round(abs(tuning.core_mhz - core_mhz), 6), tuning.input_divider, off_centre
 
@@ -62,8 +70,7 @@ class Pll(wiring.Component):
 
     def __init__(self, *, input_mhz: float, core_mhz: float) -> None:
         self._tuning = tune(input_mhz, core_mhz)
-        self._link_divider = math.ceil(self._tuning.oscillator_mhz / LINK_LIMIT_MHZ)
-        self.link_mhz = self._tuning.oscillator_mhz / self._link_divider
+        self.link_mhz = self._tuning.link_mhz
         super().__init__()
 
     def elaborate(self, platform: Any) -> Module:
@@ -72,7 +79,7 @@ class Pll(wiring.Component):
         outputs = {
             "CLKOP": (feedback, self._tuning.multiplier),
             "CLKOS": (self.core, self._tuning.core_divider),
-            "CLKOS2": (self.link, self._link_divider),
+            "CLKOS2": (self.link, self._tuning.link_divider),
         }
         settings: dict[str, Any] = {}
         for name, (clock, divider) in outputs.items():

@@ -8,7 +8,7 @@ from amaranth.lib import cdc, io
 
 from tidegate_hdl.link.packet import USB_PRODUCT_ID, USB_VENDOR_ID
 
-from .clocks import Pll
+from .clocks import Pll, Tuning
 
 _ULPI_HZ = 60e6
 
@@ -32,6 +32,9 @@ class Uart:
     tie_high: tuple[tuple[str, str], ...] = ()
     """The resource and signal of each pin that the board needs held high."""
 
+    def clock_mhz(self, tuning: Tuning) -> float:
+        return tuning.link_mhz
+
     def connect(self, m: Module, platform: Any, core: Any, pll: Pll) -> Any:
         from tidegate_hdl.link.system import UartSystem
 
@@ -54,6 +57,9 @@ class Usb:
 
     vendor_id: int = USB_VENDOR_ID
     product_id: int = USB_PRODUCT_ID
+
+    def clock_mhz(self, tuning: Tuning) -> float:
+        return _ULPI_HZ / 1e6
 
     def connect(self, m: Module, platform: Any, core: Any, pll: Pll) -> Any:
         from tidegate_hdl.link.usb import UsbSystem

@@ -8,48 +8,18 @@ multipliers. If one strip has room for several columns, the arm turns at the edg
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from tidegate_hdl.array.systolic import ARMS
 from tidegate_hdl.array.weights import ram_count
 from tidegate_hdl.config import ROWS, Config
 from tidegate_hdl.errors import ConfigError, ToolError
 
+from .die import DIES, MULTIPLIER, RAM, Die, Site
 from .part import Part
 
-_MULTIPLIER, _RAM = "MULT18X18D", "DP16KD"
-
-
-class Site(NamedTuple):
-    x: int
-    y: int
-    name: str
-
-    def __str__(self) -> str:
-        return f"X{self.x}/Y{self.y}/{self.name}"
-
-
-class _Die(NamedTuple):
-    """Multipliers and RAMs come in groups of four, at each of ``xs`` in each of their rows."""
-
-    xs: tuple[int, ...] = ()
-    multiplier_ys: tuple[int, ...] = ()
-    ram_ys: tuple[int, ...] = ()
-
-    def multipliers(self, y: int) -> list[Site]:
-        return [Site(x + n, y, f"MULT18_{n}") for x in self.xs for n in (0, 1, 4, 5)]
-
-    def rams(self, y: int) -> list[Site]:
-        return [Site(x + 2 * n, y, f"EBR{n}") for x in self.xs for n in range(4)]
-
-
-_DIES = {
-    45: _Die((4, 13, 22, 31, 42, 51, 60, 69, 78), (22, 46), (10, 34, 58)),
-    85: _Die((4, 13, 22, 31, 40, 49, 58, 69, 78, 87, 96, 105, 114), (10, 34, 58), (22, 46, 70, 82)),
-}
-
-# In a full 85F, the placer drops the other blocks wherever is left, after it has settled the logic.
-# So each takes the free site nearest its home. Sums arrive at the bottom, and rise through the cell.
+# In a full 85F the middle has no room for a tangle, so each of its blocks takes the free site
+# nearest its home. Sums arrive at the bottom, and rise through the cell.
 _HOMES = {
     r"\.bias\.row0\.": (50, 82),
     r"\.bias\.row1\.": (58, 82),
@@ -75,7 +45,7 @@ _HOMES = {
 
 @dataclass(frozen=True)
 class Floorplan:
-    die: _Die
+    die: Die
     lut_lanes: int
     """Lanes for which the chip has no row of multipliers."""
     sites: dict[str, Site]
@@ -83,7 +53,7 @@ class Floorplan:
 
     def apply(self, cells: dict[str, Any]) -> None:
         """Pin the blocks among the cells of a flat Yosys netlist."""
-        blocks = {n: cell for n, cell in cells.items() if cell["type"] in (_MULTIPLIER, _RAM)}
+        blocks = {n: cell for n, cell in cells.items() if cell["type"] in (MULTIPLIER, RAM)}
         in_array = {name.partition(".array.")[2]: name for name in blocks if ".array." in name}
         if in_array.keys() != self.sites.keys():
             raise ToolError(
@@ -93,26 +63,18 @@ class Floorplan:
         for pattern, home in _HOMES.items() if self.lut_lanes else ():
             for name in sorted(blocks.keys() - sites.keys()):
                 if re.search(pattern, f".{name}"):
-                    sites[name] = self._nearest(blocks[name]["type"], home, set(sites.values()))
+                    sites[name] = self.die.nearest(blocks[name]["type"], *home, set(sites.values()))
         for name, site in sites.items():
             blocks[name]["attributes"]["BEL"] = str(site)
-
-    def _nearest(self, kind: str, home: tuple[int, int], taken: set[Site]) -> Site:
-        die, (x, y) = self.die, home
-        rows = (
-            map(die.rams, die.ram_ys) if kind == _RAM else map(die.multipliers, die.multiplier_ys)
-        )
-        free = [site for row in rows for site in row if site not in taken]
-        if not free:
-            raise ConfigError("this configuration needs more block RAMs than the chip has")
-        return min(free, key=lambda site: abs(site.x - x) + 2 * abs(site.y - y))
 
 
 def floorplan(part: Part, config: Config) -> Floorplan:
     """Lay an array out on a chip, or say that it does not fit."""
-    die, lanes = _DIES.get(part.size, _Die()), config.lanes
+    if part.size not in DIES:
+        raise ConfigError(f"{part.device} has no floorplan; there are those of the 45F and 85F")
+    die, lanes = DIES[part.size], config.lanes
     hard_lanes, strips = min(lanes, len(die.multiplier_ys)), len(die.xs) // ARMS
-    floors = min(len(die.multiplier_ys) // max(hard_lanes, 1), len(die.ram_ys) // lanes)
+    floors = min(len(die.multiplier_ys) // hard_lanes, len(die.ram_ys) // lanes)
     if config.columns > ARMS * floors * strips:
         raise ConfigError(
             f"{part.device} has no floorplan for {config.columns} columns of {lanes} lanes"

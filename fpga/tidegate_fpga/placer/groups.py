@@ -1,0 +1,65 @@
+"""Finding the cells of a packed netlist that the chip's dedicated wires hold together."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from .problem import FLIP_FLOP, LUT, NO_LAYER, SLICE_PLACES, TILE_PLACES
+
+Cells = dict[str, dict[str, Any]]
+
+_RAM_WRITER_PLACE = 4
+
+
+class Member(NamedTuple):
+    name: str | None
+    """None only keeps its place from others."""
+    offset: int
+    layer: int
+
+
+class Group(NamedTuple):
+    alignment: int
+    members: list[Member]
+
+
+def net_at(cell: dict[str, Any], pin: str) -> int | None:
+    return next(iter(cell["connections"].get(pin, ())), None)
+
+
+def find_groups(cells: Cells) -> Iterator[Group]:
+    """Every LUT and flip-flop is in exactly one."""
+    luts = {name: cell for name, cell in cells.items() if cell["type"] == "TRELLIS_COMB"}
+    flip_flops = {name: cell for name, cell in cells.items() if cell["type"] == "TRELLIS_FF"}
+    fed_by = {net: name for name, cell in flip_flops.items() if (net := net_at(cell, "DI"))}
+    grouped: set[str] = set()
+
+    def group(alignment: int, row: list[str], *others: Member) -> Group:
+        grouped.update(row)
+        members = [Member(name, offset, LUT) for offset, name in enumerate(row)]
+        for offset, name in enumerate(row):
+            wide = net_at(luts[name], "OFX")
+            flip_flop = fed_by.get(wide or net_at(luts[name], "F") or 0)
+            if flip_flop or wide:  # a multiplexer's select takes a lone flip-flop's way in
+                members.append(Member(flip_flop, offset, FLIP_FLOP))
+        return Group(alignment, [*members, *others])
+
+    def by_net(pin: str) -> dict[int | None, str]:
+        return {net: name for name, cell in luts.items() if (net := net_at(cell, pin))}
+
+    carried_to, written, made_by = by_net("FCI"), by_net("WD"), by_net("F")
+    for name, cell in cells.items():
+        if cell["type"] == "TRELLIS_RAMW":
+            row = [written[net_at(cell, f"WDO{n}")] for n in range(4)]
+            row += [name.replace("RAMW_SLICE", f"RAMW_BLOCK{n}") for n in range(SLICE_PLACES)]
+            yield group(TILE_PLACES, row, Member(name, _RAM_WRITER_PLACE, NO_LAYER))
+        elif cell["parameters"].get("MODE") == "CCU2" and not net_at(cell, "FCI"):
+            row = [name]
+            while following := carried_to.get(net_at(luts[row[-1]], "FCO")):
+                row.append(following)
+            yield group(SLICE_PLACES, row)
+        elif other_half := net_at(cell, "F1"):
+            yield group(SLICE_PLACES, [name, made_by[other_half]])
+    yield from (group(1, [name]) for name in luts if name not in grouped)
+    for name, cell in flip_flops.items():
+        if not net_at(cell, "DI"):
+            yield Group(1, [Member(name, 0, FLIP_FLOP)])

@@ -1,0 +1,53 @@
+"""From rough positions to places that keep the chip's rules."""
+
+import numpy as np
+from numba import njit
+
+from tidegate_hdl.errors import ConfigError
+
+from .grid import EMPTY, WALL, Grid, put
+from .problem import NO_LAYER, TILE_PLACES, Indices, Problem
+from .spreading import Positions
+
+
+def legalise(problem: Problem, rough: Positions) -> Grid:
+    """Give each group the nearest place that will have it, the most awkward groups first."""
+    places = np.where(np.repeat(problem.logic.ravel(), TILE_PLACES), EMPTY, WALL).astype(np.int32)
+    slots = np.zeros(len(problem.alignments), np.int32)
+    grid = Grid(np.tile(places, (NO_LAYER, 1)), slots, np.rint(rough.xs), np.rint(rough.ys))
+
+    firsts = problem.group_starts[:-1]
+    controls = np.maximum.reduceat(problem.tile_controls[: len(problem.groups)], firsts)
+    sizes = np.diff(problem.group_starts)
+    common = np.isin(controls, [0, np.bincount(controls)[1:].argmax() + 1])
+    order = np.lexsort((controls, -sizes, common & (problem.alignments == 1)))
+
+    height, width = problem.logic.shape
+    down, across = (each.ravel() for each in np.mgrid[-height:height, -width:width])
+    nearest = np.argsort(np.hypot(across, down), kind="stable")
+    if not _place_all(problem, grid, order, across[nearest], down[nearest]):
+        raise ConfigError("this design needs more LUTs or flip-flops than the chip has")
+    return grid
+
+
+@njit(cache=True)
+def _place_all(
+    problem: Problem, grid: Grid, order: Indices, across: Indices, down: Indices
+) -> bool:
+    placed = 0
+    while placed < len(order) and _place(problem, grid, order[placed], across, down):
+        placed += 1
+    return placed == len(order)
+
+
+@njit(cache=True)
+def _place(problem: Problem, grid: Grid, group: int, across: Indices, down: Indices) -> bool:
+    height, width = problem.logic.shape
+    first = problem.group_starts[group]
+    for n in range(len(across)):
+        x, y = int(grid.xs[first]) + across[n], int(grid.ys[first]) + down[n]
+        if 0 <= x < width and 0 <= y < height and problem.logic[y, x]:
+            for place in range(0, TILE_PLACES, problem.alignments[group]):
+                if put(problem, grid, group, (y * width + x) * TILE_PLACES + place):
+                    return True
+    return False

@@ -1,0 +1,55 @@
+"""A placement problem as flat arrays, which is what compiled loops can take.
+
+A tile has eight places, two to a slice, and each place has a LUT and a flip-flop. Places are
+numbered along each row of tiles, as a carry chain runs. A *group* is cells that move as one: a LUT
+with its flip-flop, a wide multiplexer, a LUT RAM or a carry chain. A *link* joins a net's driver to
+one of its sinks.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices = NDArray[np.int32]
+Floats = NDArray[np.float32]
+
+TILE_PLACES = 8
+SLICE_PLACES = 2
+LUT, FLIP_FLOP, NO_LAYER = range(3)
+
+
+class Paths(NamedTuple):
+    """The timing graph. An *arc* goes from a link, through its sink, to a net that this drives."""
+
+    launches: Floats
+    """For each net, the earliest that it can settle."""
+    link_nets: Indices
+    deadlines: Floats
+    """For each link, when it must arrive, if a path ends there."""
+    arc_links: Indices
+    """Arcs are in topological order."""
+    arc_nets: Indices
+    arc_delays: Floats
+
+
+class Problem(NamedTuple):
+    logic: NDArray[np.bool_]
+    """Which tiles, by y and x, have places."""
+    group_starts: Indices
+    """Each group's cells are consecutive. Those after the last group's are blocks and pins."""
+    alignments: Indices
+    """Each group starts at a multiple of this many places."""
+    groups: Indices
+    offsets: Indices
+    """For each cell of a group, places from the group's first."""
+    layers: Indices
+    tile_controls: Indices
+    """Flip-flops in one tile must agree on this, their clock and reset."""
+    slice_controls: Indices
+    """And those in one slice on this, their enable."""
+    drivers: Indices
+    sinks: Indices
+    weights: Floats
+    """Each link's share of its net's wire. It is 0 for a dedicated wire inside a group."""
+    paths: Paths
