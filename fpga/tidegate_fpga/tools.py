@@ -3,7 +3,6 @@
 import importlib
 import subprocess
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 from tidegate_hdl.errors import ToolError
@@ -22,9 +21,7 @@ def require(*modules: str) -> None:
             importlib.import_module(module)
 
 
-def run_tool(
-    tool: str, *arguments: object, folder: Path, on_line: Callable[[str], None] | None = None
-) -> None:
+def run_tool(tool: str, *arguments: object, folder: Path) -> None:
     """Run in ``folder``, which is all that the tool should need to see, and log to ``TOOL.log``."""
     module, function = _ENTRY_POINTS[tool]
     require(module)
@@ -42,8 +39,6 @@ def run_tool(
                 log.write(line)
                 if "ERROR" in line:
                     error = line.strip()
-                if on_line:
-                    on_line(line)
         except BaseException:
             process.kill()  # WebAssembly does not stop for Ctrl-C
             raise

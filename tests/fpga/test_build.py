@@ -91,12 +91,13 @@ def routed_with(monkeypatch):
         return folder / "top.json"
 
     def stand_in(result):
-        def run_tool(tool, *_, folder, on_line=None):
-            (folder / "timing.json").write_text(json.dumps(result))
-            (folder / {"nextpnr": "top.config", "ecppack": "top.bit"}[tool]).touch()
+        def lay_out(part, folder, **_):
+            (folder / "top.config").touch()
+            return result
 
-        monkeypatch.setattr(flow, "run_tool", run_tool)
+        monkeypatch.setattr(flow, "lay_out", lay_out)
 
+    monkeypatch.setattr(flow, "run_tool", lambda *_, folder: (folder / "top.bit").touch())
     monkeypatch.setattr(flow, "elaborate", lambda *_: {"top.il": "", "top.lpf": ""})
     monkeypatch.setattr(flow, "synthesise", synthesise)
     monkeypatch.setattr(Floorplan, "apply", lambda *_: None)

@@ -11,11 +11,10 @@ from numba import njit
 
 from .grid import EMPTY, WALL, Grid, lift, locate, put
 from .problem import NO_LAYER, TILE_PLACES, Floats, Indices, Problem
-from .timing import analyse, wire_delay
+from .timing import SPARE_SLACK, analyse, wire_delay
 
 _SWEEPS = 1000
 _HEAT = 1.0, 0.05  # in tiles of wire
-_SPARE_SLACK = 0.9
 _LATENESS_COST = 20
 _REACH = 3  # tiles; now and then a move goes four times as far
 _MOST_MOVERS = 64
@@ -32,15 +31,17 @@ class _Ties(NamedTuple):
 
 
 def anneal(problem: Problem, grid: Grid, seed: int) -> None:
+    """Improve ``grid`` in place."""
     ties, rng = _ties(problem), np.random.default_rng(seed)
     # A carry chain has far fewer places to go, so it tries more often.
     tries = np.repeat(
-        np.arange(len(problem.alignments)), 1 + 3 * (np.diff(problem.group_starts) > 4)
+        np.arange(len(problem.alignments), dtype=np.int32),
+        1 + 3 * (np.diff(problem.group_starts) > 4),
     )
     pressure = np.ones(len(problem.sinks), np.float32)
     for heat in np.geomspace(*_HEAT, _SWEEPS):
         delays, slacks = analyse(problem, grid.xs, grid.ys)
-        spare = slacks - _SPARE_SLACK
+        spare = slacks - SPARE_SLACK
         # A path's links share what it has to spare. Those that stay the latest press ever harder.
         allowed = delays + np.where(spare > 0, spare / 2, spare)
         pressure = np.where(

@@ -33,7 +33,12 @@ class Design:
         groups = list(find_groups(named))
         members = [member for group in groups for member in group.members]
         rest = sorted(named.keys() - {member.name for member in members})
-        blank = {"type": None, "connections": {}, "parameters": {}, "attributes": {}}
+        blank: dict[str, Any] = {
+            "type": None,
+            "connections": {},
+            "parameters": {},
+            "attributes": {},
+        }
         self.cells = [
             named[name] if name else blank for name in (*(m.name for m in members), *rest)
         ]

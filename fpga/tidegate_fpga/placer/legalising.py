@@ -19,8 +19,8 @@ def legalise(problem: Problem, rough: Positions) -> Grid:
     firsts = problem.group_starts[:-1]
     controls = np.maximum.reduceat(problem.tile_controls[: len(problem.groups)], firsts)
     sizes = np.diff(problem.group_starts)
-    common = np.isin(controls, [0, np.bincount(controls)[1:].argmax() + 1])
-    order = np.lexsort((controls, -sizes, common & (problem.alignments == 1)))
+    common = (controls == 0) | (controls == np.bincount(controls[controls > 0]).argmax())
+    order = np.lexsort((controls, -sizes, common & (problem.alignments == 1))).astype(np.int32)
 
     height, width = problem.logic.shape
     down, across = (each.ravel() for each in np.mgrid[-height:height, -width:width])

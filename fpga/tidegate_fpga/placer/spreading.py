@@ -5,16 +5,16 @@ flip-flops, like electric charges whose strength grows until they cover the chip
 charges take up whatever room is left over.
 """
 
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
+from ..die import Site
+from .charges import Field, push, splat
 from .design import Design
 from .problem import NO_LAYER, TILE_PLACES, Floats, Indices, Problem
-from .timing import analyse
+from .timing import SPARE_SLACK, analyse
 
 _STEPS = 1000
 _FILL = 0.88  # of a tile's places, where there is logic
@@ -22,7 +22,7 @@ _IDLE_CHARGE = 2
 _REPULSION = 1e-4, 1.0
 _SOFTNESS = 8.0, 0.5  # tiles within which a link pulls like a spring
 _MOMENTUM = 0.9
-_SPARE_SLACK = 0.9
+_STEPS_A_TIMING = 5
 _HARDEST_PULL = 8
 _SEATING = range(300, 500)  # steps over which blocks take their sites
 
@@ -34,98 +34,74 @@ class Positions(NamedTuple):
     ys: Floats
 
 
+class _Bodies:
+    """What moves: each group, block, pin and idle charge. Cells are points that ride on bodies."""
+
+    def __init__(self, design: Design, room: float, rng: np.random.Generator) -> None:
+        problem = design.problem
+        spare = np.maximum(room - np.bincount(problem.layers)[:NO_LAYER], 0)
+        idle = np.repeat(range(NO_LAYER), (spare // _IDLE_CHARGE).astype(int))
+        blocks = np.full(len(design.cells) - len(problem.groups), NO_LAYER)
+        alone = len(problem.alignments) + np.arange(len(blocks) + len(idle))
+        self.of_points = np.concatenate([problem.groups, alone]).astype(np.int32)
+        self.layers = np.concatenate([problem.layers, blocks, idle]).astype(np.int32)
+        self.charges = (self.layers != NO_LAYER).astype(np.float32)
+        self.charges[len(design.cells) :] = _IDLE_CHARGE
+        self._offsets = np.pad(problem.offsets / TILE_PLACES, (0, len(alone))).astype(np.float32)
+
+        self.count = int(alone[-1]) + 1
+        size = np.array(problem.logic.shape[::-1], np.float32)[:, None]
+        lengths = np.zeros((2, self.count), np.float32)
+        np.maximum.at(lengths[0], self.of_points, self._offsets)
+        self._most = size - 2 - lengths
+        self.at = size * rng.uniform(0.45, 0.55, lengths.shape).astype(np.float32)
+        self.at[:, self.count - len(idle) :] = (size - 1) * rng.random((2, len(idle)))
+        self._speeds, self._free = np.zeros_like(self.at), np.ones(self.count, np.bool_)
+
+    def points(self) -> Positions:
+        return Positions(self.at[0, self.of_points] + self._offsets, self.at[1, self.of_points])
+
+    def fix(self, cell: int, site: Site) -> None:
+        body = self.of_points[cell]
+        self.at[:, body], self._free[body] = (site.x, site.y), False
+
+    def move(self, forces: Floats) -> None:
+        """Go halfway to where the forces, across and down, would balance at their stiffness."""
+        self._speeds = _MOMENTUM * self._speeds + 0.5 * forces[:2] / (forces[2] + 1e-9)
+        self.at = np.where(self._free, np.clip(self.at + self._speeds, 1, self._most), self.at)
+
+
 def spread(design: Design, seed: int) -> Positions:
     """Also gives each multiplier and RAM that has no site the nearest free one."""
     problem, rng = design.problem, np.random.default_rng(seed)
-    (height, width), count = problem.logic.shape, len(design.cells)
     room = _FILL * TILE_PLACES * problem.logic
-
-    # Bodies move; each is a group, a block, a pin or an idle charge. Points ride on bodies.
-    used = np.bincount(problem.layers)[:NO_LAYER]
-    idle = np.repeat(range(NO_LAYER), np.maximum(room.sum() - used, 0).astype(int) // _IDLE_CHARGE)
-    blocks = count - len(problem.groups)
-    layers = np.concatenate([problem.layers, np.full(blocks, NO_LAYER), idle]).astype(np.int32)
-    charges = np.repeat(np.float32([1, 0, _IDLE_CHARGE]), [len(problem.groups), blocks, len(idle)])
-    charges[layers == NO_LAYER] = 0
-    groups = len(problem.alignments)
-    bodies = np.concatenate(
-        [problem.groups, groups + np.arange(blocks + len(idle), dtype=np.int32)]
-    )
-    offsets = np.zeros(len(bodies), np.float32)
-    offsets[: len(problem.offsets)] = problem.offsets / TILE_PLACES
-    lengths = np.zeros(bodies[-1] + 1, np.float32)
-    np.maximum.at(lengths, bodies, offsets)
-
-    size = np.float32([[width], [height]])
-    at = size * rng.uniform(0.45, 0.55, (2, len(lengths))).astype(np.float32)
-    at[:, bodies[count:]] = (size - 1) * rng.random((2, len(idle)))
-    free, speeds = np.ones(len(lengths), np.float32), np.zeros_like(at)
-    unseated = [n for n in range(len(problem.groups), count) if n not in design.sites]
+    bodies, field = _Bodies(design, float(room.sum()), rng), Field(room)
     for cell, site in design.sites.items():
-        at[:, bodies[cell]], free[bodies[cell]] = site[:2], 0
-    turns = np.array_split(rng.permutation(unseated), len(_SEATING))
-    urgency, field = np.zeros_like(problem.weights), _Field(room)
+        bodies.fix(cell, site)
+    unseated = [n for n in range(len(problem.groups), len(design.cells)) if n not in design.sites]
+    turns = dict(
+        zip(_SEATING, np.array_split(rng.permutation(unseated), len(_SEATING)), strict=True)
+    )
+    urgency = np.zeros_like(problem.weights)
 
-    for step, progress in enumerate(np.linspace(0, 1, _STEPS)):
+    for step, progress in enumerate(np.linspace(0, 1, _STEPS).tolist()):
         repulsion, softness = (a * (b / a) ** progress for a, b in (_REPULSION, _SOFTNESS))
-        xs, ys = at[0, bodies] + offsets, at[1, bodies]
-        if step >= _SEATING.start and step % 5 == 0:
-            late = _SPARE_SLACK - analyse(problem, xs, ys)[1]
+        points = bodies.points()
+        if step >= _SEATING.start and step % _STEPS_A_TIMING == 0:
+            late = SPARE_SLACK - analyse(problem, *points)[1]
             urgency = np.clip(0.98 * urgency + 0.1 * late, 0, _HARDEST_PULL)
-        forces = np.zeros((3, len(lengths)), np.float32)  # across, down, and their stiffness
-        _pull(problem, bodies, xs, ys, problem.weights + urgency, softness, forces)
-        density = _splat(layers, charges, xs, ys, height, width)
-        _push(bodies, layers, charges * repulsion, xs, ys, density, field(density), forces)
-        speeds = (_MOMENTUM * speeds + 0.5 * forces[:2] / (forces[2] + 1e-9)) * free
-        moved = at + speeds
-        at = np.where(free, np.clip(moved, 1, size - 2 - lengths * np.float32([[1], [0]])), at)
-        for cell in turns[step - _SEATING.start] if step in _SEATING else ():
-            body, taken = bodies[cell], set(design.sites.values())
-            site = design.die.nearest(design.cells[cell]["type"], *at[:, body], taken)
-            design.sites[cell], at[:, body], free[body] = site, site[:2], 0
-    return Positions((at[0, bodies] + offsets)[:count], at[1, bodies][:count])
-
-
-class _Field:
-    """The electric field of each layer's excess charge, in a box that it cannot leave."""
-
-    def __init__(self, room: NDArray[np.float64]) -> None:
-        self._share = room / room.sum()
-        waves = [np.pi * np.arange(count) / count for count in room.shape]
-        self._bases = []
-        for wave in waves:
-            phases = np.outer(wave, np.arange(len(wave)) + 0.5)
-            scale = np.sqrt(np.where(wave, 2, 1) / len(wave))[:, None]
-            self._bases.append(scale * [np.cos(phases), np.sin(phases) * wave[:, None]])
-        self._squares = np.add.outer(waves[0] ** 2, waves[1] ** 2)
-        self._squares[0, 0] = np.inf
-
-    def __call__(self, density: Floats) -> Floats:
-        """For each layer: across and down, at each tile."""
-        (cos_y, sin_y), (cos_x, sin_x) = self._bases
-        fields = []
-        for layer in density:
-            excess = layer - layer.sum(dtype=np.float64) * self._share
-            potential = _product(cos_y, excess, cos_x.T) / self._squares
-            fields.append(
-                [_product(cos_y.T, potential, sin_x), _product(sin_y.T, potential, cos_x)]
-            )
-        return np.array(fields, np.float32)
-
-
-def _product(*matrices: NDArray) -> Floats:
-    return reduce(_times, (np.ascontiguousarray(matrix, np.float32) for matrix in matrices))
-
-
-@njit(cache=True)
-def _times(a: Floats, b: Floats) -> Floats:
-    """``a @ b``. BLAS rounds differently on each processor, and so would place differently."""
-    product = np.zeros((len(a), b.shape[1]), np.float32)
-    for row in range(len(a)):
-        for inner in range(len(b)):
-            for column in range(b.shape[1]):
-                product[row, column] += a[row, inner] * b[inner, column]
-    return product
+        forces = np.zeros((3, bodies.count), np.float32)
+        _pull(problem, bodies.of_points, *points, problem.weights + urgency, softness, forces)
+        density = splat(bodies.layers, bodies.charges, *points, *problem.logic.shape)
+        charges = bodies.charges * repulsion
+        push(bodies.of_points, bodies.layers, charges, *points, density, field(density), forces)
+        bodies.move(forces)
+        for cell in turns.get(step, ()):
+            x, y = bodies.at[:, bodies.of_points[cell]]
+            kind, taken = design.cells[cell]["type"], set(design.sites.values())
+            design.sites[cell] = design.die.nearest(kind, x, y, taken)
+            bodies.fix(cell, design.sites[cell])
+    return Positions(*(axis[: len(design.cells)] for axis in bodies.points()))
 
 
 @njit(cache=True)
@@ -138,6 +114,7 @@ def _pull(
     softness: float,
     forces: Floats,
 ) -> None:
+    """Add to each body the force of its links, across and down, and how stiff that force is."""
     for link in range(len(weights)):
         driver, sink = problem.drivers[link], problem.sinks[link]
         a, b = bodies[driver], bodies[sink]
@@ -149,49 +126,3 @@ def _pull(
                 forces[0, body] += sign * stiff_x * across
                 forces[1, body] += sign * stiff_y * down
                 forces[2, body] += max(stiff_x, stiff_y)
-
-
-@njit(cache=True, inline="always")
-def _corners(x: float, y: float) -> tuple[tuple[int, int, float], ...]:
-    """The four tiles round a point, and the share of each."""
-    left, top = int(x), int(y)
-    right, below = x - left, y - top
-    return (
-        (top, left, (1 - below) * (1 - right)),
-        (top, left + 1, (1 - below) * right),
-        (top + 1, left, below * (1 - right)),
-        (top + 1, left + 1, below * right),
-    )
-
-
-@njit(cache=True)
-def _splat(
-    layers: Indices, charges: Floats, xs: Floats, ys: Floats, height: int, width: int
-) -> Floats:
-    density = np.zeros((NO_LAYER, height, width), np.float32)
-    for point in range(len(charges)):
-        if charges[point]:
-            for y, x, share in _corners(xs[point], ys[point]):
-                density[layers[point], y, x] += share * charges[point]
-    return density
-
-
-@njit(cache=True)
-def _push(
-    bodies: Indices,
-    layers: Indices,
-    charges: Floats,
-    xs: Floats,
-    ys: Floats,
-    density: Floats,
-    field: Floats,
-    forces: Floats,
-) -> None:
-    for point in range(len(charges)):
-        if charges[point]:
-            body, layer = bodies[point], layers[point]
-            for y, x, share in _corners(xs[point], ys[point]):
-                charge = share * charges[point]
-                forces[0, body] += charge * field[layer, 0, y, x]
-                forces[1, body] += charge * field[layer, 1, y, x]
-                forces[2, body] += charge * max(density[layer, y, x], TILE_PLACES)

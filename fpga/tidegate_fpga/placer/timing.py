@@ -14,6 +14,8 @@ from ..die import MULTIPLIER, RAM
 from .problem import Floats, Problem
 
 PERIOD = 5.7
+SPARE_SLACK = 0.9
+"""What a path should have left for the router's detours."""
 NEVER = 1e3
 
 _LUT_PINS = ("A", "B", "C", "D")
