@@ -14,6 +14,7 @@ from support.networks import (
 )
 from support.rnnoise import rnnoise
 from tidegate import GRU, LSTM, RNN, Dense, Network
+from tidegate.compiler.plan import Plan
 from tidegate.runtime.estimate import estimate
 from tidegate_hdl.config import get_config
 from tidegate_sim.model import StopwatchLink
@@ -116,8 +117,10 @@ def measured_cycles(device, network, streams, steps=6):
         *((random_network(seed, largest=40), 1) for seed in range(5)),
     ],
 )
-def test_the_estimate_is_within_two_percent(rtl_tiny, network, streams):
-    expected = estimate(network, "tiny", streams).cycles_per_step
+def test_the_estimate_is_within_two_percent(rtl_tiny, monkeypatch, network, streams):
+    expected, stages = estimate(network, "tiny", streams).cycles_per_step, Plan.stages
+    # These runs are short, and the estimate is of the stages that a long one takes.
+    monkeypatch.setattr(Plan, "stages", lambda plan, _, streams: stages(plan, 10_000, streams))
     assert measured_cycles(rtl_tiny, network, streams) == pytest.approx(expected, rel=0.02)
 
 
