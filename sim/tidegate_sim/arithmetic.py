@@ -28,6 +28,10 @@ Flags = NDArray[np.bool_]
 Halves = NDArray[np.float16]
 
 _OPERAND_SIGN = OPERAND_SIZE_MASK + 1
+_STEPS = 256.0 ** np.arange(4) * 2.0**-OPERAND_FRACTION
+_SIGNED_STEPS = np.concatenate([_STEPS, -_STEPS])
+# The least magnitudes that round past the end of each exponent's range.
+_CARRIES = np.array([(256**e << OPERAND_MAGNITUDE_BITS) - (256**e >> 1) for e in range(3)])
 
 
 class Shaping(NamedTuple):
@@ -51,21 +55,17 @@ def wrap(value: Fixed, bits: int = SUM_BITS) -> Fixed:
     return value << (64 - bits) >> (64 - bits)
 
 
-def operand_value(operands: Fixed) -> NDArray[np.float64]:
+def operand_value(operands: NDArray[np.integer]) -> NDArray[np.float64]:
     """What ``Float21`` bits are worth."""
-    exponent, magnitude = np.divmod(operands & OPERAND_SIZE_MASK, 1 << OPERAND_MAGNITUDE_BITS)
-    size = magnitude * 2.0 ** (8 * exponent - OPERAND_FRACTION)
-    return np.where(operands & _OPERAND_SIGN, -size, size)
+    steps = _SIGNED_STEPS.take(operands >> OPERAND_MAGNITUDE_BITS, mode="wrap")
+    return steps * (operands & (1 << OPERAND_MAGNITUDE_BITS) - 1)
 
 
 def _nearest_operand(size: Fixed, negative: Flags) -> Fixed:
     """``Float21`` bits for a magnitude that counts ``2**-OPERAND_FRACTION``."""
-    bits = np.zeros_like(size)
-    for exponent in (3, 2, 1, 0):
-        magnitude = (size + (256**exponent >> 1)) >> 8 * exponent
-        fits = magnitude < 1 << OPERAND_MAGNITUDE_BITS
-        bits = np.where(fits, exponent << OPERAND_MAGNITUDE_BITS | magnitude, bits)
-    return bits | negative * _OPERAND_SIGN
+    exponent = _CARRIES.searchsorted(size, "right")
+    magnitude = (2 * size >> 8 * exponent) + 1 >> 1
+    return exponent << OPERAND_MAGNITUDE_BITS | magnitude | negative * _OPERAND_SIGN
 
 
 def widen(inputs: Halves) -> Fixed:

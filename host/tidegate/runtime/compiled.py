@@ -75,12 +75,12 @@ class CompiledNetwork:
         """A caller's values as the device takes them, if it can."""
         return check_chunk(self.plan, self._adjusted.inputs, inputs, cont, mask)
 
-    def run(self, memory: Memory, chunk: Chunk) -> tuple[Values, int]:
+    def run(self, memory: Memory, chunk: Chunk, read: bool) -> tuple[Values, int]:
         """Advance ``memory`` over a chunk. Returns the outputs and the count of saturations."""
         plan = self._scaled_plan if CONT in chunk.vectors else self.plan
         length, streams = chunk.steps.shape
         if length == 1 and streams and self._is_resident:  # over too soon to show progress
-            return self._run_block(plan, memory, chunk, 0, progress.ignore)
+            return self._run_block(plan, memory, chunk, 0, progress.ignore, read)
         widths = self.network.widths  # a layer may hold more values than it gives
         outputs = {
             name: np.empty((length, streams, widths.get(name, plan.widths[key])), np.float32)
@@ -92,20 +92,26 @@ class CompiledNetwork:
         saturations = 0
         with progress.task("Running", chunk.steps.size) as advance:
             if block >= length:
-                return self._run_block(plan, memory, chunk, 0, advance)
+                return self._run_block(plan, memory, chunk, 0, advance, read)
             for start in range(0, length, block):
                 times = slice(start, start + block)
                 part = Chunk({n: v[times] for n, v in chunk.vectors.items()}, chunk.steps[times])
-                results, count = self._run_block(plan, memory, part, start, advance)
+                results, count = self._run_block(plan, memory, part, start, advance, False)
                 for name, result in results.items():
                     outputs[name][times] = result
                 saturations += count
         return outputs, saturations
 
     def _run_block(
-        self, plan: Plan, memory: Memory, chunk: Chunk, start: int, advance: Callable[[float], None]
+        self,
+        plan: Plan,
+        memory: Memory,
+        chunk: Chunk,
+        start: int,
+        advance: Callable[[float], None],
+        read: bool,
     ) -> tuple[Values, int]:
-        executor = Executor(self.driver, memory, chunk, start, advance)
+        executor = Executor(self.driver, memory, chunk, start, advance, collect=read)
         results = executor.run(plan)
         outputs = {name: to_floats(results[key]) for name, key in plan.outputs.items()}
         return self._adjusted.decode(outputs), executor.saturations
@@ -143,7 +149,7 @@ class DeviceState:
             return self._past[0]
 
     def push(
-        self, inputs: Values, cont: NDArray | None, mask: NDArray | None, *, keep: bool
+        self, inputs: Values, cont: NDArray | None, mask: NDArray | None, *, keep: bool, read: bool
     ) -> Pushed:
         engine = self.engine
         with engine.driver.lock:
@@ -153,7 +159,7 @@ class DeviceState:
                 self.state()
             memory = self._hold()
             self._memory = None
-            outputs, saturations = self._run(memory, chunk)
+            outputs, saturations = self._run(memory, chunk, read)
         if not keep or self._past is None:
             return Pushed(outputs, DeviceState(engine, self.streams, memory), saturations)
         known, journal = self._past
@@ -191,9 +197,9 @@ class DeviceState:
             raise lost_state(self.lost)
         return self._memory
 
-    def _run(self, memory: Memory, chunk: Chunk) -> tuple[Values, int]:
+    def _run(self, memory: Memory, chunk: Chunk, read: bool = False) -> tuple[Values, int]:
         try:
-            return self.engine.run(memory, chunk)
+            return self.engine.run(memory, chunk, read)
         except RangeError:
             raise  # the device is in good order
         except BaseException as error:

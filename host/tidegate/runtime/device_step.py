@@ -87,9 +87,10 @@ class DeviceRun:
             start = _afresh(step, engine, calls, streams)
         is_final = step is self.route.unrefusable and first is self.last
         keep = self._keep and step.has_state and not is_final
+        read = bool(step.final) and (calls[-1] is self.last or self._wants_final(step))
         try:
             outputs, after, saturations = run_sequence(
-                start, inputs, cont, mask, lengths, step.reverse, keep
+                start, inputs, cont, mask, lengths, step.reverse, keep, read
             )
         except BadValueError as error:
             if error.tensor not in inputs:
@@ -107,7 +108,7 @@ class DeviceRun:
             _share(outputs[name].astype(np.float32, copy=False), axis, tensor, calls)
         for name, tensor in step.held.items():
             _share(outputs.get(tensor, outputs[name]), axis, tensor, calls)
-        if step.final and (calls[-1] is self.last or self._wants_final(step)):
+        if read:
             parts = parts_of(after.state())
             for part, tensor in step.final.items():
                 _share(parts[part].astype(np.float32), 0, tensor, calls if axis else calls[-1:])

@@ -1,7 +1,7 @@
 """Keep programs and streams on a device for as long as they fit together."""
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -163,23 +163,23 @@ class Driver(Channel):
         if isinstance(tenant, _Loaded) and (image := tenant.image()):
             del self._loaded[image]
         elif isinstance(tenant, Seat) and (memory := tenant.memory()):
-            if self._fetch(memory, tenant):
+            if tenant.newer:
+                self.fetch(memory, [tenant])
                 self.flush()
             del self._seats[memory][tenant.stream_map, tenant.streams]
 
-    def _fetch(self, memory: Memory, seat: Seat) -> bool:
-        if wanted := seat.newer and not memory.lost:
-            self.ask(*seat.read, partial(seat.take, memory))
-        return wanted
+    def fetch(self, memory: Memory, seats: Iterable[Seat] | None = None) -> None:
+        """Have the next exchange bring ``memory`` up to date, from these of its seats or all."""
+        for seat in self._seats.get(memory, {}).values() if seats is None else seats:
+            if seat.newer and not memory.lost:
+                self.ask(*seat.read, partial(seat.take, memory))
 
     def collect(self, memory: Memory, *, evict: bool = False) -> None:
         """Bring ``memory`` up to date. With ``evict``, the host's copy is then the only one."""
-        if seats := self._seats.get(memory):
-            for seat in seats.values():
-                self._fetch(memory, seat)
+        self.fetch(memory)
         self.flush()
-        if evict and seats:
-            seats.clear()
+        if evict:
+            self._seats.pop(memory, None)
 
     def close(self) -> None:
         """Release the link. A stream's state can still be read afterwards."""

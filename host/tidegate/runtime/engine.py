@@ -41,9 +41,12 @@ class Carried(Protocol):
         """Every recurrent layer's state, exactly. The arrays must not be changed."""
 
     def push(
-        self, inputs: Values, cont: NDArray | None, mask: NDArray | None, *, keep: bool
+        self, inputs: Values, cont: NDArray | None, mask: NDArray | None, *, keep: bool, read: bool
     ) -> Pushed:
-        """Run ``[T, N, width]`` inputs. Without ``keep``, this state may be used up."""
+        """Run ``[T, N, width]`` inputs. Without ``keep``, this state may be used up.
+
+        ``read`` says that the new state will be asked for, so that it can come with the outputs.
+        """
 
     def restore(self) -> None:
         """Take up this state again, since what was pushed from it has been abandoned."""
@@ -93,7 +96,7 @@ class _FloatState:
         return self._state
 
     def push(
-        self, inputs: Values, cont: NDArray | None, mask: NDArray | None, *, keep: bool
+        self, inputs: Values, cont: NDArray | None, mask: NDArray | None, *, keep: bool, read: bool
     ) -> Pushed:
         stream = self.engine.program.stream(self.streams)
         stream.state = self._state

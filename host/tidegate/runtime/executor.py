@@ -67,7 +67,7 @@ class Executor:
             before = {name: self._memory.values[name].copy() for name in plan.recurrent}
         results: dict[Name, Halves] = {}
         for stage in stages:
-            runs = Runs(self._driver, id(plan), lambda done: self._advance(done / len(stages)))
+            runs = Runs(self._driver, id(plan), self._advance, 1 / len(stages))
             for (name, form), made in self._stage(stage, runs).items():
                 if form is Form.RESULT:
                     results[name] = made
@@ -114,7 +114,7 @@ class Executor:
 
     def _finish(self, runs: Runs) -> None:
         if self._collects:
-            self._driver.collect(self._memory)
+            self._driver.fetch(self._memory)
         runs.flush()
 
     def _resident(self, image: Image, runs: Runs) -> Outputs:

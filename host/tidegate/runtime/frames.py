@@ -1,6 +1,6 @@
 """Send frames through a device's programs, and check how they went."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from itertools import accumulate
 
@@ -33,12 +33,13 @@ Locate = Callable[[int], tuple[int, int]]
 """The step and the stream of one of a RUN's frames."""
 
 
-def blocks(image: Image, rows: int, frames_per_row: int = 1) -> Iterator[slice]:
+def blocks(image: Image, rows: int, frames_per_row: int = 1) -> list[slice]:
     """Cut rows into RUNs."""
+    if rows == 1:
+        return [slice(0, 1)]
     frames = min(EXCHANGE_BYTES // image.frame_bytes, EXCHANGE_CYCLES // image.busy_cycles)
     step = max(frames // frames_per_row, 1)
-    for start in range(0, rows, step):
-        yield slice(start, min(start + step, rows))
+    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
 def pack(image: Image, steps: Halves, read: Read, part: slice | tuple) -> Halves:
@@ -66,10 +67,15 @@ def unpack(image: Image, emitted: Halves) -> dict[Output, NDArray]:
 
 
 class Runs:
-    """RUNs on their way. What they emit is in place once they have been flushed."""
+    """RUNs on their way. What they emit is in place once they have been flushed.
 
-    def __init__(self, driver: Driver, family: int, advance: Callable[[float], None]) -> None:
-        self.driver, self._advance = driver, advance
+    ``advance`` then hears of the frames that have ended, each counted as ``share`` of one.
+    """
+
+    def __init__(
+        self, driver: Driver, family: int, advance: Callable[[float], None], share: float
+    ) -> None:
+        self.driver, self._advance, self._share = driver, advance, share
         self.family = family
         """That of the images to come, should they have to be loaded."""
         self.saturations = 0
@@ -118,7 +124,7 @@ class Runs:
 
     def flush(self) -> None:
         self.driver.flush()
-        self._advance(self._ended)
+        self._advance(self._ended * self._share)
         self._cycles = self._ended = 0
 
 

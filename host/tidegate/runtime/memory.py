@@ -49,7 +49,7 @@ class Memory:
 
     def _exact(self, name: Name) -> NDArray[np.float64]:
         values = self.values[name]
-        return values / WIDE_ONE if name.role == STATE else operand_value(values.astype(np.int64))
+        return values / WIDE_ONE if name.role == STATE else operand_value(values)
 
     def fill(self, parts: Mapping[Name, tuple[str, NDArray]], layers: Sequence[Layer]) -> None:
         """Take the values that ``state_parts`` found, rounded as the device would have them."""

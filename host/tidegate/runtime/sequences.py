@@ -22,6 +22,7 @@ def run_sequence(
     lengths: NDArray | None = None,
     reverse: bool = False,
     keep: bool = False,
+    read: bool = False,
 ) -> Pushed:
     """Run ``[T, N, width]`` inputs from ``start``. The outputs are in the inputs' order of time.
 
@@ -34,13 +35,14 @@ def run_sequence(
             mask = within if mask is None else mask & within
             inputs = {name: np.where(within[..., None], x, 0) for name, x in inputs.items()}
     if not reverse:
-        return start.push(inputs, cont, mask, keep=keep)
+        return start.push(inputs, cont, mask, keep=keep, read=read)
     try:
         outputs, after, saturations = start.push(
             _reversed(inputs),
             None if cont is None else cont[::-1],
             None if mask is None else mask[::-1],
             keep=keep,
+            read=read,
         )
     except BadValueError as error:
         if (array := inputs.get(error.tensor)) is None:
@@ -64,7 +66,9 @@ def run_alone(
 ) -> tuple[Values, State]:
     """``run_sequence`` for a caller who has no stream. Returns the outputs and the final state."""
     start = engine.start(next(iter(inputs.values())).shape[1], state or {})
-    outputs, after, saturations = run_sequence(start, inputs, cont, mask, lengths, reverse)
+    outputs, after, saturations = run_sequence(
+        start, inputs, cont, mask, lengths, reverse, read=True
+    )
     warn_of(saturations)
     return outputs, after.state()
 

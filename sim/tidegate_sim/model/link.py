@@ -71,8 +71,6 @@ class ModelLink:
         self._machine.write(region, offset, payload)
         if region in _CODE:
             self._code = None
-        elif region == Region.WEIGHTS and self._quick:
-            self._quick.forget(offset, len(payload) // self.config.columns)
 
     def _read(self, region: Region, offset: int, count: int) -> bytes:
         machine, size = self._machine, count * WORD_BYTES

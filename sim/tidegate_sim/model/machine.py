@@ -36,6 +36,12 @@ def encode(struct: Any, fields: dict[str, int]) -> bytes:
     return protocol.pack(struct, fields).to_bytes(protocol.size_bytes(struct), "little")
 
 
+@lru_cache(maxsize=4096)
+def _anywhere(settings: bytes) -> bytes:
+    fields = decode(protocol.Settings, settings)
+    return encode(protocol.Settings, fields | {"stream_base": 0, "banks": 0})
+
+
 class Code(NamedTuple):
     """The bits of all that decides what a frame does, but for data and where the streams are."""
 
@@ -89,6 +95,7 @@ class Machine:
         lines = self.regions[Region.WEIGHTS].reshape(ROWS, -1, config.columns)
         self.weights = lines[:, : config.weight_words * config.lanes]
         """``[row, address * lanes + lane, column]``."""
+        self.weight_writes = 0
         self.biases = self.regions[Region.BIASES].view(np.int64).reshape(-1, ROWS)
         self.vectors = self.regions[Region.VECTORS].view(np.uint32).reshape(-1, 2)
         self.states = self.regions[Region.STATE].view(np.int64)
@@ -98,7 +105,9 @@ class Machine:
         start = offset * self.config.columns if region == Region.WEIGHTS else offset
         stop, halves = start + len(payload), self.regions[region]
         halves[start:stop] = payload
-        if region == Region.VECTORS:
+        if region == Region.WEIGHTS:
+            self.weight_writes += 1
+        elif region == Region.VECTORS:
             self.vectors[start // 4 : stop // 4 + 1] &= OPERAND_MASK
         elif region == Region.SETTINGS and stop == len(halves):
             self.status["banks"] = int(halves[-2])
@@ -108,8 +117,8 @@ class Machine:
         return decode(protocol.Settings, self.regions[Region.SETTINGS].tobytes())["stream_base"]
 
     def code(self) -> Code:
-        fields = decode(protocol.Settings, self.regions[Region.SETTINGS].tobytes())
-        settings = encode(protocol.Settings, fields | {"stream_base": 0, "banks": 0})
+        settings = _anywhere(self.regions[Region.SETTINGS].tobytes())
+        fields = decode(protocol.Settings, settings)
         entries = self.regions[Region.PROGRAM].reshape(self.config.program_words, -1)
         program = entries[fields["first_instruction"] : fields["last_instruction"] + 1]
         return Code(settings, program.tobytes(), self.regions[Region.MODES].tobytes())

@@ -15,26 +15,16 @@ _MOST_PREPARED = 64
 
 
 class Quick:
-    """Runs frames on a machine, and keeps each program's weights prepared until they change."""
+    """Runs frames on a machine, and keeps the latest programs prepared."""
 
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
         self._prepared: dict[Code, Batched] = {}
 
-    def forget(self, first: int, count: int) -> None:
-        """Hear that these lines of ``Region.WEIGHTS`` have been written."""
-        config = self._machine.config
-        first %= (row := config.weight_slots * config.lanes)
-        written = range(first, first + count) if first + count <= row else range(row)
-        self._prepared = {
-            code: batched
-            for code, batched in self._prepared.items()
-            if batched.lines.stop <= written.start or written.stop <= batched.lines.start
-        }
-
     def run(self, code: Code, frames: Halfwords) -> bytes:
         """What ``plain.run`` gives. On ``Unusual``, the machine is as it was."""
-        if (batched := self._prepared.get(code)) is None:
+        batched = self._prepared.get(code)
+        if batched is None or not batched.has_current_weights():
             if (digested := digest(code, self._machine.config)) is None:
                 raise Unusual
             if len(self._prepared) == _MOST_PREPARED:

@@ -44,10 +44,18 @@ class Batched:
             for loop in digest.loops
         ]
         self._parkings = [(each, self._matrices(each.sums)) for each in digest.parkings]
-        self.lines = range(min(self._lines, default=0), max(self._lines, default=0))
-        """Those of each row's weights that it has read."""
+        self._read = machine.weights[:, min(self._lines, default=0) : max(self._lines, default=0)]
+        self._as_read, self._weight_writes = self._read.copy(), machine.weight_writes
         self._streams = np.arange(digest.streams)[:, None]
         self._offsets = self._streams * digest.stride + np.arange(digest.width)
+
+    def has_current_weights(self) -> bool:
+        """Tiles that take turns come back to the same place, and need no preparing again."""
+        if self._weight_writes != self._machine.weight_writes:
+            if not np.array_equal(self._read, self._as_read):
+                return False
+            self._weight_writes = self._machine.weight_writes
+        return True
 
     def _matrices(self, sums: Sums) -> Matrices:
         matrices = []

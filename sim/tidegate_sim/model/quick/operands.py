@@ -19,7 +19,6 @@ ROUNDER = 1.5 * 2.0**52
 
 _MAGNITUDES = 1 << OPERAND_MAGNITUDE_BITS
 _STEPS = 256.0 ** np.arange(4) * 2.0 ** (WIDE_FRACTION - OPERAND_FRACTION)
-_SIGNED_STEPS = np.concatenate([_STEPS, -_STEPS])
 _ENDS = _MAGNITUDES * _STEPS[:-1]
 _WIDE_ENDS = np.concatenate([-_ENDS[::-1], _ENDS]).astype(np.int64)
 _ROUNDERS = ROUNDER * np.concatenate([_STEPS[:0:-1], _STEPS])
@@ -29,7 +28,7 @@ _NUDGE = np.array(NUDGE)
 @cache
 def _halves() -> Values:
     every = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
-    return operand_value(widen(every)) * 2.0**WIDE_FRACTION
+    return from_bits(widen(every))
 
 
 def from_halves(halves: Halfwords) -> Values:
@@ -37,8 +36,7 @@ def from_halves(halves: Halfwords) -> Values:
 
 
 def from_bits(bits: NDArray[np.integer]) -> Values:
-    steps = _SIGNED_STEPS.take(bits >> OPERAND_MAGNITUDE_BITS, mode="wrap")
-    return steps * (bits & _MAGNITUDES - 1)
+    return operand_value(bits) * 2.0**WIDE_FRACTION
 
 
 def to_bits(values: Values) -> Fixed:
