@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tidegate_hdl.config import ROWS, Config
 from tidegate_hdl.errors import RangeError
 
+from ..compiler import MAX_WIDTH
 from ..device import Device
 from ..device import open as open_device
 from ..network import GRU, LSTM, RNN, Dense, HardSigmoid, Layer, Network
@@ -46,7 +47,8 @@ def networks(config: Config, rng: np.random.Generator) -> dict[str, Network]:
     # A dense layer that takes every word of every weight memory.
     lines = config.weight_words * config.lanes  # for each column of each row
     operands = math.gcd(lines, config.input_words // 2)
-    filling = matrix(lines // operands * ROWS * config.columns, operands)
+    filling = matrix(min(lines // operands * ROWS * config.columns, MAX_WIDTH), operands)
+    too_many = min(lines + 1, config.input_words + 1, MAX_WIDTH)
     spanning = max(config.columns * config.lanes + 1, _INPUTS)  # enough for sums to be parked
     return {
         "LSTM": lstm(),
@@ -74,7 +76,7 @@ def networks(config: Config, rng: np.random.Generator) -> dict[str, Network]:
             Dense("dense", ["lstm"], w=matrix(5, units), activation="sigmoid"),
         ),
         "every weight memory": network(Dense("dense", ["x"], w=filling)),
-        "a sum in tiles": network(Dense("dense", ["x"], w=matrix(3, lines + 1))),
+        "a sum in tiles": network(Dense("dense", ["x"], w=matrix(3, too_many))),
     }
 
 

@@ -1,15 +1,15 @@
 """``tidegate plan``."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tidegate_hdl.config import DEFAULT_CONFIG, Config, get_config
+from tidegate_hdl.config import CONFIGS, DEFAULT_CONFIG, Config, get_config
+from tidegate_hdl.errors import InputError
 
 from .console import say, table
-from .options import ConfigOption, ModelArgument, OnHostOption, StateOption, state_pairs
+from .options import ModelArgument, OnHostOption, StateOption, state_pairs
 
 if TYPE_CHECKING:
     from tidegate.runtime.description import DeviceStep, Graph
@@ -18,10 +18,31 @@ if TYPE_CHECKING:
 
 def plan(
     model: ModelArgument,
-    config: ConfigOption = DEFAULT_CONFIG,
+    config: Annotated[
+        str | None,
+        typer.Option(
+            "--config",
+            "-c",
+            metavar="CONFIG",
+            help=f"One of {', '.join(CONFIGS)}. Default: {DEFAULT_CONFIG}, and every board's rate.",
+        ),
+    ] = None,
     streams: Annotated[
         int, typer.Option(min=1, max=1 << 16, metavar="N", help="Sequences run side by side.")
     ] = 1,
+    chunk: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=1 << 30, metavar="STEPS", help="Steps a call. Default: the model's own."
+        ),
+    ] = None,
+    rate: Annotated[
+        float | None,
+        typer.Option(
+            metavar="STEPS", help="Steps a second needed. Default: the model's sample rate."
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print only the rates, as JSON.")] = False,
     state: StateOption = None,
     on_host: OnHostOption = None,
 ) -> None:
@@ -29,8 +50,16 @@ def plan(
     from tidegate import readers
     from tidegate.runtime.estimate import estimate
 
-    sizes = get_config(config)
+    from .rates import Rates
+
+    if rate is not None and not 0 < rate < float("inf"):
+        raise InputError(f"--rate is {rate:g}; expected a positive number of steps a second")
+    sizes = get_config(DEFAULT_CONFIG if config is None else config)
     graph = readers.read(model, on_host=on_host or (), state=state_pairs(state))
+    rates = Rates(graph, sizes, chunk, streams, rate, every_board=config is None)
+    if as_json:
+        print(rates.as_json())
+        return
     costs = {step: estimate(step.network, sizes, streams) for step in graph.device_steps}
 
     say(f"{model} on {sizes.name} ({sizes.macs} multipliers)")
@@ -40,9 +69,8 @@ def plan(
     if costs:
         say()
         _say_costs(costs, sizes)
-    if in_every_step := _in_every_step(costs):
         say()
-        _say_rates(in_every_step, sizes, streams)
+        rates.say()
 
 
 def _say_interface(graph: "Graph") -> None:
@@ -94,58 +122,3 @@ def _say_costs(costs: Mapping["DeviceStep", "Estimate"], config: Config) -> None
     ]
     header = ("Network", "Fits", "Weight memory", "Cycles a step", "Busy", "Bytes in", "Bytes out")
     table(header, rows, text_columns=2)
-    running = _largest_branch(costs)
-    if len(running) > 1 or any(cost.placement != "resident" for cost in running.values()):
-        reloaded = sum(cost.load_bytes for cost in running.values())
-        say(f"Not all weights stay on the chip: each call sends {reloaded:,} bytes more.")
-
-
-def _largest_branch(costs: Mapping["DeviceStep", "Estimate"]) -> dict["DeviceStep", "Estimate"]:
-    """The steps that always run, and those of the slowest of the branches."""
-    cycles: dict[str, float] = defaultdict(float)
-    for step, cost in costs.items():
-        if step.when is not None:
-            cycles[step.when] += cost.cycles_per_step
-    slowest = max(cycles, key=cycles.__getitem__, default=None)
-    return {step: cost for step, cost in costs.items() if step.when in (None, slowest)}
-
-
-def _in_every_step(costs: Mapping["DeviceStep", "Estimate"]) -> list["Estimate"]:
-    return [cost for step, cost in _largest_branch(costs).items() if not step.once]
-
-
-def _say_rates(costs: list["Estimate"], config: Config, streams: int) -> None:
-    from tidegate.links.rates import UART_BYTES_PER_SECOND, USB_BYTES_PER_SECOND
-    from tidegate_fpga.boards import BOARDS
-    from tidegate_hdl.link.packet import DEFAULT_BAUD
-
-    cycles = sum(cost.cycles_per_step for cost in costs)
-    macs = sum(cost.macs_per_step for cost in costs)
-    sent = sum(cost.bytes_in_per_step for cost in costs)
-    received = sum(cost.bytes_out_per_step for cost in costs)
-
-    clocks = {name: board.clock_mhz for name, board in BOARDS.items() if board.config == config}
-    clocks = clocks or {"no board has this size": min(b.clock_mhz for b in BOARDS.values())}
-    rates = [
-        (
-            f"core at {mhz:g} MHz ({', '.join(n for n in clocks if clocks[n] == mhz)})",
-            "core",
-            mhz * 1e6 / cycles,
-        )
-        for mhz in sorted(set(clocks.values()), reverse=True)
-    ]
-    core = rates[-1][2]
-    links = {
-        f"over USB at {USB_BYTES_PER_SECOND / 1e6:g} MB/s": USB_BYTES_PER_SECOND
-        / (sent + received),
-        f"over UART at {DEFAULT_BAUD / 1e6:g} Mbaud": UART_BYTES_PER_SECOND / max(sent, received),
-    }
-    rates += [(name, "link" if r < core else "core", min(r, core)) for name, r in links.items()]
-
-    shared = f", for each of {streams} streams" if streams > 1 else ""
-    say(f"{cycles:,.0f} cycles a step{shared}. Rates are for long runs, without the host's steps.")
-    table(
-        ("Rate", "Limited by", "Steps a second", "GFLOP/s"),
-        [(name, limit, f"{r:,.0f}", f"{2 * macs * r / 1e9:.3g}") for name, limit, r in rates],
-        text_columns=2,
-    )

@@ -28,7 +28,7 @@ class Plan:
     """The stages that run a checked network, each over a whole chunk before the next begins."""
 
     def __init__(self, network: Network, config: Config, *, scaled: bool = False) -> None:
-        self.config = config
+        self.config, self.input_widths = config, network.inputs
         widths = network.widths
         self.outputs = {
             name: Name(name) if name in widths else Name(*name.rsplit(".", 1))

@@ -17,7 +17,7 @@ from tidegate.graph.layout import FromSequence, Layout, layout_of, through, with
 from tidegate.graph.node import Node, Tensor
 from tidegate.graph.operators import activation_of, end_of, matrix_of
 from tidegate.graph.recurrent import Recurrence
-from tidegate.network import LSTM, Part
+from tidegate.network import Part
 from tidegate.runtime.description import HostStep, StatePart
 
 _RECENT = 4  # groups that a layer may join, though it reads nothing of theirs
@@ -81,10 +81,7 @@ class Fusion:
                 state = self._result(group, (name, part))
                 self.makers[tensor.name] = zero_if_empty(node, state, node.lengths, tensor)
                 continue
-            # An LSTM's h is the same as its output. The other cells keep theirs more exactly.
-            is_output = isinstance(node.layer, LSTM) and node.steps == 1 and not node.mask
-            end = whole.ending(0 if node.reverse else -1)
-            show(tensor, end, part, name if is_output and part == "h" else (name, part))
+            show(tensor, whole.ending(0 if node.reverse else -1), part, (name, part))
         return group
 
     def _group_for(self, node: Recurrence) -> tuple[Group, list[str]]:

@@ -41,28 +41,23 @@ class Estimate:
     bytes_out_per_step: float
     weight_words: int
     """Weights beside each multiplier of the fullest row, added up over all stages and tiles."""
-    load_bytes: int
-    """Sent once if the network is resident, and otherwise again for each chunk."""
 
 
-def _rehearse(
-    network: Network, plan: Plan, stages: Sequence[Stage], streams: int
-) -> tuple[NDArray[np.float64], float]:
-    """The cycles, bytes in and bytes out of a step of all streams, and the bytes in besides."""
+def _rehearse(plan: Plan, stages: Sequence[Stage], streams: int) -> NDArray[np.float64]:
+    """The cycles, bytes in and bytes out of a step of all streams."""
     core = StopwatchLink(plan.config)
     link = CountingLink(core)
     driver, memory, costs = Driver(link, plan.config), Memory(plan.memory, streams), []
     for steps in (_STEPS, _STEPS, 2 * _STEPS):
         before = core.cycles, *link.traffic[:2]
         zeros = {
-            Name(n): np.zeros((steps, streams, w), np.uint16) for n, w in network.inputs.items()
+            Name(n): np.zeros((steps, streams, w), np.uint16) for n, w in plan.input_widths.items()
         }
         chunk = Chunk(zeros, np.zeros((steps, streams), np.uint16))
         Executor(driver, memory, chunk, 0, lambda _: None).run(plan, stages)
         costs.append(np.subtract((core.cycles, *link.traffic[:2]), before))
-    cold, short, long = costs
-    step = (long - short) / _STEPS
-    return step, (cold if plan.image else short)[1] - _STEPS * step[1]
+    _, short, long = costs
+    return (long - short) / _STEPS
 
 
 def estimate(network: Network, config: Config | str = DEFAULT_CONFIG, streams: int = 1) -> Estimate:
@@ -70,15 +65,14 @@ def estimate(network: Network, config: Config | str = DEFAULT_CONFIG, streams: i
     if streams < 1:
         raise InputError(f"streams is {streams}; expected at least 1")
     adjusted = adjust(network)
-    network = adjusted.network
-    plan = Plan(network, get_config(config))
+    plan = Plan(adjusted.network, get_config(config))
     stages, rehearsed = (
         plan.stages(steps_at_once(plan, streams), streams),
         min(streams, _MOST_STREAMS),
     )
-    step, load_bytes = _rehearse(network, plan, stages, rehearsed)
+    step = _rehearse(plan, stages, rehearsed)
     if streams > rehearsed:
-        half, _ = _rehearse(network, plan, stages, rehearsed // 2)
+        half = _rehearse(plan, stages, rehearsed // 2)
         step += (step - half) * (streams - rehearsed) / (rehearsed // 2)
     cycles, bytes_in, bytes_out = (step / streams).tolist()
     return Estimate(
@@ -88,5 +82,4 @@ def estimate(network: Network, config: Config | str = DEFAULT_CONFIG, streams: i
         bytes_in_per_step=bytes_in,
         bytes_out_per_step=bytes_out,
         weight_words=sum(image.needs[Region.WEIGHTS] for s in stages for image in s.images),
-        load_bytes=round(load_bytes),
     )

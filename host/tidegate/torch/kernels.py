@@ -77,7 +77,7 @@ class Kernels:
         x = shapes.take(input, "input", "N I")
         states = [state[None] for state in _states(kind, shapes, hx, "N")]
         _, *finals = self._run(stack, shapes, x[None], states)
-        return [final[0] for final in finals]  # a GRU's state is finer than its fp16 output
+        return [final[0] for final in finals]  # the state is finer than the fp16 output
 
     def _padded(
         self, kind: Kind, input: Tensor, hx: Any, params: Sequence[Tensor], *options: Any

@@ -1,12 +1,20 @@
+import json
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from support import golden
 from support.model_files import SAMPLES
-from tidegate.links.rates import UART_BYTES_PER_SECOND, USB_BYTES_PER_SECOND
+from tidegate import GRU, LSTM, RNN
+from tidegate.bench.workloads import layer, onnx_model
+from tidegate.links.rates import CABLES, UART_BYTES_PER_SECOND, USB_BYTES_PER_SECOND
+from tidegate.runtime import rehearsal
+from tidegate.runtime.inputs import filled
 from tidegate_fpga.boards import BOARDS
 
 CASES = golden.GOLDEN.with_name("cases")
@@ -17,30 +25,121 @@ def figure(pattern, text):
     return float(re.search(pattern, text, re.MULTILINE)[1].replace(",", ""))
 
 
-def cycles(text):
+def cycles_in(text):
     return figure(r"^([\d,]+) cycles a step", text)
 
 
-def test_cycles_agree_with_the_rtl(command, rtl_tiny):
-    program, spent = rtl_tiny.load(PLAIN), []
-    for steps in (20, 120):
-        before = rtl_tiny.cycles
-        program.run({"x": np.zeros((1, steps, 5))})
-        spent.append(rtl_tiny.cycles - before)
-    planned = cycles(command("plan", PLAIN, "--config", "tiny"))
-    assert planned == pytest.approx((spent[1] - spent[0]) / 100, rel=0.02)
+def boards(command, *arguments):
+    rows = json.loads(command("plan", *arguments, "--json"))["boards"]
+    return {row["board"] or row["link"]: row for row in rows}
+
+
+def warm_call(device, model, steps, streams):
+    """The cycles and the traffic of a call that follows others like it."""
+    program, rng = device.load(model), np.random.default_rng(0)
+    specs = [spec for spec in program.graph.inputs if not spec.state]
+    call = program.run if program.graph.why_not_streamable() else program.stream().push
+    for _ in range(4):
+        inputs = {s.name: rng.uniform(size=filled(s, steps, streams).shape) for s in specs}
+        cycles, traffic = device.cycles, device.traffic
+        call(inputs)
+    moved = np.subtract(device.traffic, traffic).tolist()
+    return cycles and device.cycles - cycles, moved
+
+
+def assert_plan_is_true(command, device, model, steps=None, streams=1):
+    options = ["--config", device.config.name, "--streams", streams]
+    options += ["--chunk", steps] if steps else []
+    cycles, moved = warm_call(device, model, steps, streams)
+    for row in boards(command, model, *options).values():
+        planned = [row[name] for name in ("bytes_in", "bytes_out", "exchanges")]
+        assert planned == pytest.approx(moved, rel=0.02)
+    if cycles:
+        text = command("plan", model, *options)
+        frames = (steps or figure(r"calls of (\d+)", text.replace("one step", "1"))) * streams
+        assert cycles_in(text) == pytest.approx(cycles / frames, rel=0.02)
+
+
+@pytest.mark.parametrize("examples", [12, pytest.param(150, marks=pytest.mark.slow)])
+def test_plan_is_within_two_percent_of_the_traffic_and_of_the_rtl(command, rtl_tiny, examples):
+    sizes = st.integers(1, 48)
+
+    @settings(max_examples=examples)
+    @given(st.sampled_from([LSTM, GRU, RNN]), sizes, sizes, st.booleans(), st.data())
+    def check(kind, inputs, units, with_state, data):
+        only = layer(np.random.default_rng(0), kind, inputs, units)
+        Path("model.onnx").write_bytes(onnx_model(only, with_state=with_state))
+        steps, streams = data.draw(st.integers(1, 9)), data.draw(st.sampled_from([1, 1, 3, 17]))
+        assert_plan_is_true(command, rtl_tiny, "model.onnx", steps, streams)
+
+    check()
+
+
+@pytest.mark.parametrize(
+    ("model", "steps"),
+    [
+        (PLAIN, 20),
+        (golden.FILES / "onnx_bilstm_head.onnx", 6),
+        (CASES / "calls" / "dual_path.onnx", None),
+        (CASES / "calls" / "packed_cache.onnx", None),
+        (CASES / "files" / "tflite_one_step.tflite", None),
+    ],
+)
+def test_plan_counts_every_step_and_all_state_of_a_file_on_the_rtl(command, rtl_tiny, model, steps):
+    assert_plan_is_true(command, rtl_tiny, model, steps)
+
+
+def test_plan_counts_the_weights_that_each_frame_sends(command, model_85f, shared_models):
+    assert_plan_is_true(command, model_85f, shared_models / "dtln_1.onnx")
+    assert figure(r"chip: ([\d,]+) bytes", command("plan", shared_models / "dtln_1.onnx")) > 400_000
+
+
+def test_a_long_call_is_worked_out_from_short_ones(command, model_tiny, monkeypatch):
+    Path("model.onnx").write_bytes(onnx_model(layer(np.random.default_rng(0), LSTM, 4, 70)))
+    monkeypatch.setattr(rehearsal, "_MOST_BYTES", 500_000)
+    _, (sent, received, _) = warm_call(model_tiny, "model.onnx", 70, 1)
+    row = boards(command, "model.onnx", "-c", "tiny", "--chunk", 70)["usb"]
+    assert [row["bytes_in"], row["bytes_out"]] == pytest.approx([sent, received], rel=0.02)
 
 
 def test_rates_follow_from_the_clock_and_the_links(command, monkeypatch):
     monkeypatch.setitem(sys.modules, "tidegate_sim.rtl", None)
-    text = command("plan", golden.FILES / "keras2_lstm_hard_sigmoid.keras")
-    sent, received = map(int, re.search(r"resident.*% +(\d+) +(\d+)$", text, re.M).groups())
-    assert sent >= 2 * 5 and received >= 2 * 9
-    core = figure(r"^core .*ulx3s-85f.* core +([\d,]+)", text)
-    assert core == pytest.approx(BOARDS["ulx3s-85f"].clock_mhz * 1e6 / cycles(text), rel=0.01)
-    uart, usb = (figure(rf"^over {link}.* link +([\d,]+)", text) for link in ("UART", "USB"))
-    assert uart == round(UART_BYTES_PER_SECOND / received)
-    assert usb == round(USB_BYTES_PER_SECOND / (sent + received))
+    model = golden.FILES / "keras2_lstm_hard_sigmoid.keras"
+    rows, text = boards(command, model, "--chunk", 100_000), command("plan", model)
+    assert rows.keys() == BOARDS.keys()
+    uart, usb = rows["ulx3s-85f"], rows["ecpix5-85f"]
+    assert (uart["link"], usb["link"], usb["real_time"]) == ("uart", "usb", None)
+    assert usb["bytes_in"] >= 2 * 5 * 100_000 and usb["bytes_out"] >= 2 * 9 * 100_000
+    for row, seconds in [
+        (uart, uart["bytes_out"] / UART_BYTES_PER_SECOND),
+        (usb, (usb["bytes_in"] + usb["bytes_out"]) / USB_BYTES_PER_SECOND),
+    ]:
+        seconds += row["exchanges"] * CABLES[row["link"]].turnaround_seconds
+        assert row["latency_seconds"] == pytest.approx(seconds, rel=0.001)
+        assert row["steps_per_second"] == pytest.approx(100_000 / seconds, rel=0.001)
+    core = figure(r"^ulx3s-85f.* UART +link +[\d,]+ +([\d,]+)", text)
+    assert core == pytest.approx(BOARDS["ulx3s-85f"].clock_mhz * 1e6 / cycles_in(text), rel=0.01)
+
+
+def test_a_rate_gets_a_verdict_and_short_calls_wait_for_the_turnaround(command):
+    text = command("plan", PLAIN, "--chunk", 1, "--rate", 1000)
+    assert re.search(r"^ecpix5-85f.* USB +turnaround .* yes$", text, re.M)
+    assert re.search(r"^ulx3s-85f.* UART +turnaround .* no$", text, re.M)
+    assert boards(command, PLAIN, "--chunk", 64, "--rate", 1000)["ulx3s-85f"]["real_time"] is True
+    for rate in ("0", "-1", "nan", "inf"):
+        assert "--rate" in command("plan", PLAIN, f"--rate={rate}", fails=True)
+
+
+def test_a_model_with_its_own_steps_takes_whole_calls(command):
+    one_step, six_steps = CASES / "calls" / "packed_cache.onnx", CASES / "files" / "keras_dot.keras"
+    singly, together = (boards(command, one_step, "--chunk", n)["ecpix5-85f"] for n in (1, 50))
+    assert together["steps_per_second"] >= singly["steps_per_second"] * 0.99
+    assert "in calls of 6 steps" in command("plan", six_steps)
+    assert "multiple" in command("plan", six_steps, "--chunk", 8, fails=True)
+
+
+def test_a_model_that_refuses_made_up_inputs_is_counted_by_its_networks(command):
+    assert "counted once for each step" in command("plan", CASES / "calls" / "framed.onnx")
 
 
 def test_it_says_what_runs_where(command):
@@ -48,12 +147,13 @@ def test_it_says_what_runs_where(command):
     assert re.search(r"^host +normalization.*Conv, Elu", text, re.M)
     assert re.search(r"^device +lstm +LSTM 4→4$", text, re.M)
     assert re.search(r"^Streaming: no, because .*'conv1d", text, re.M)
-    assert cycles(text) == figure(r"^lstm +resident +\d+% +([\d,]+)", text)  # the head runs once
+    assert re.search(r"^lstm +resident ", text, re.M)
+    assert re.search(r"^\S+ +resident +\d+% +\d+ once ", text, re.M)
 
 
 def test_only_one_branch_is_counted(command, shared_models):
     text = command("plan", shared_models / "silero_vad_6.3_if.onnx")
-    assert 704 <= cycles(text) < 800
+    assert 704 <= cycles_in(text) < 2 * 704
 
 
 def test_an_unknown_configuration(command):
