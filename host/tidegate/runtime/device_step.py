@@ -107,7 +107,10 @@ class DeviceRun:
         for name, tensor in step.outputs.items():
             _share(outputs[name].astype(np.float32, copy=False), axis, tensor, calls)
         for name, tensor in step.held.items():
-            _share(outputs.get(tensor, outputs[name]), axis, tensor, calls)
+            held = outputs[name]
+            if mask is not None and tensor in outputs:  # a copy, which is rounded twice
+                held = np.where(mask[..., None], held, outputs[tensor])
+            _share(held, axis, tensor, calls)
         if read:
             parts = parts_of(after.state())
             for part, tensor in step.final.items():
