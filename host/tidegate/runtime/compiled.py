@@ -5,7 +5,7 @@ exchanges. Results repeat bit for bit, so the host keeps the last state that it 
 pushed since, and runs those again on the rare occasion that it has to go back.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ from ..compiler.arrays import all_true, to_floats
 from ..compiler.operations import CONT
 from ..compiler.plan import Placement, Plan
 from ..compiler.scaling import adjust
+from ..compiler.stages import Stage
 from ..network import Network
 from . import progress
 from .chunk import Chunk, check_chunk
@@ -102,6 +103,9 @@ class CompiledNetwork:
                 saturations += count
         return outputs, saturations
 
+    def _stages(self, plan: Plan, steps: int, streams: int) -> Sequence[Stage]:
+        return plan.stages(steps, streams)
+
     def _run_block(
         self,
         plan: Plan,
@@ -112,7 +116,7 @@ class CompiledNetwork:
         read: bool,
     ) -> tuple[Values, int]:
         executor = Executor(self.driver, memory, chunk, start, advance, collect=read)
-        results = executor.run(plan)
+        results = executor.run(plan, self._stages(plan, *chunk.steps.shape))
         outputs = {name: to_floats(results[key]) for name, key in plan.outputs.items()}
         return self._adjusted.decode(outputs), executor.saturations
 

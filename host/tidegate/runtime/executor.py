@@ -58,9 +58,8 @@ class Executor:
         self._steps, self._first_step, self._advance = chunk.steps, first_step, advance
         self.saturations = 0
 
-    def run(self, plan: Plan, stages: Sequence[Stage] = ()) -> dict[Name, Halves]:
-        """The plan's outputs, each ``[T, N, width]``. By default, the plan chooses the stages."""
-        stages = stages or plan.stages(*self._steps.shape)
+    def run(self, plan: Plan, stages: Sequence[Stage]) -> dict[Name, Halves]:
+        """The plan's outputs, each ``[T, N, width]``."""
         before: dict[Name, NDArray] = {}
         if len(stages) > 1 and (self._steps == HOLD).any():
             self._driver.collect(self._memory)

@@ -14,6 +14,8 @@ from tidegate_hdl.errors import InputError
 from tidegate_sim.model import StopwatchLink
 
 from ..compiler.operations import Name
+from ..compiler.plan import Plan
+from ..compiler.stages import Stage
 from ..links.counting import CountingLink
 from ..network import Network
 from .chunk import Chunk
@@ -21,6 +23,7 @@ from .compiled import CompiledNetwork
 from .description import CONT, MASK, DeviceStep, Graph
 from .driver import Driver
 from .engine import Carried, Values
+from .executor import steps_at_once
 from .inputs import filled
 from .program import Program
 
@@ -45,6 +48,15 @@ class CallCost(NamedTuple):
 class _Untried(CompiledNetwork):
     """Takes inputs of any value, since made-up ones need not be in the model's own units."""
 
+    def __init__(self, network: Network, driver: Driver, stretch: Callable[[], float]) -> None:
+        super().__init__(network, driver)
+        self._stretch = stretch
+
+    def _stages(self, plan: Plan, steps: int, streams: int) -> Sequence[Stage]:
+        """Those of the longer call that this one stands for."""
+        steps = min(round(steps * self._stretch()), steps_at_once(plan, streams))
+        return plan.stages(steps, streams)
+
     def encode(self, inputs: Values, cont: NDArray | None, mask: NDArray | None) -> Chunk:
         shape, widths = next(iter(inputs.values())).shape[:2], self.plan.input_widths
         zeros = {Name(name): np.zeros((*shape, width), np.uint16) for name, width in widths.items()}
@@ -58,6 +70,7 @@ class Rehearsal:
         self._graph, self._core = graph, StopwatchLink(config)
         self._link = CountingLink(self._core)
         self._driver = Driver(self._link, config)
+        self._stretch = 1.0
         self._program = Program(graph, self._compile)
         self._inputs = [
             spec
@@ -68,7 +81,7 @@ class Rehearsal:
         """Whether made-up inputs did not reach the device, so that each network was run alone."""
 
     def _compile(self, network: Network) -> CompiledNetwork:
-        return _Untried(network, self._driver)
+        return _Untried(network, self._driver, lambda: self._stretch)
 
     def _sizes(self, axis: str) -> list[int | None]:
         specs = ((spec.shape, getattr(spec, axis)) for spec in self._inputs)
@@ -106,12 +119,13 @@ class Rehearsal:
             if tried:
                 short, cost = tried[-1]
                 if (cost[1] + cost[2]) * length / short > _MOST_BYTES:
-                    slope = (self._measured(2 * short, streams) - cost) / short
+                    slope = (self._measured(2 * short, steps, streams) - cost) / short
                     return cost + slope * (steps - short)
-            tried.append((length, self._measured(length, streams)))
+            tried.append((length, self._measured(length, steps, streams)))
         return tried[-1][1]
 
-    def _measured(self, steps: int, streams: int) -> NDArray[np.float64]:
+    def _measured(self, steps: int, standing_for: int, streams: int) -> NDArray[np.float64]:
+        self._stretch = standing_for / steps
         if not self.singly:
             with suppress(InputError):
                 if (cost := self._steady(self._whole_call(steps, streams))).any():
