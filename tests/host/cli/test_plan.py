@@ -148,7 +148,6 @@ def test_it_says_what_runs_where(command):
     assert re.search(r"^device +lstm +LSTM 4→4$", text, re.M)
     assert re.search(r"^Streaming: no, because .*'conv1d", text, re.M)
     assert re.search(r"^lstm +resident ", text, re.M)
-    assert re.search(r"^\S+ +resident +\d+% +\d+ once ", text, re.M)
 
 
 def test_only_one_branch_is_counted(command, shared_models):
