@@ -23,14 +23,43 @@ def exact(bits):
     return (-1) ** sign * significand * Fraction(2) ** (max(exponent, 1) - 15)
 
 
+def exact_operand(bits):
+    """A ``Float21`` bit pattern's value."""
+    sign, exponent, magnitude = bits >> 20, bits >> 18 & 3, bits & 0x3FFFF
+    return (-1) ** sign * Fraction(magnitude * 256**exponent, 1 << 26)
+
+
+def away_from_zero(value):
+    return math.floor(abs(value) + Fraction(1, 2)) * (-1 if value < 0 else 1)
+
+
+def test_every_finite_fp16_is_an_operand_and_they_order_as_their_bits_do():
+    halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16)
+    assert (np.diff(arithmetic.widen(halves)) > 0).all()
+    for each in (halves, -halves):
+        np.testing.assert_array_equal(arithmetic.operand_value(arithmetic.widen(each)), each)
+
+
+def test_narrow_rounds_to_the_finest_step_that_serves_with_ties_away_from_zero():
+    edges = np.array([1 << 12, 1 << 20, 1 << 28])[:, None] + [-513, -512, -3, -2, -1, 0, 2, 512]
+    wide = np.r_[values.fixed(np.random.default_rng(0), 2000), edges.ravel(), -edges.ravel()]
+    for value, bits in zip(wide.tolist(), arithmetic.narrow(wide).tolist(), strict=True):
+        steps = (Fraction(256**exponent, 1 << 26) for exponent in range(4))
+        counts = ((away_from_zero(Fraction(value, WIDE_ONE) / step), step) for step in steps)
+        assert exact_operand(bits) == next(n * step for n, step in counts if abs(n) < 1 << 18)
+
+
 @pytest.mark.parametrize("length", [1, 40])
-def test_dot_floors_each_exact_product_and_wraps(length):
-    weights, operands = values.halves(np.random.default_rng(0), (2, 2000 // length, length))
-    rows = zip(weights.view(np.uint16).tolist(), operands.view(np.uint16).tolist(), strict=True)
-    totals = [
-        sum(math.floor(exact(w) * exact(x) * SUM_ONE) for w, x in zip(*row, strict=True))
-        for row in rows
+def test_dot_rounds_each_exact_product_and_wraps(length):
+    rng, shape = np.random.default_rng(0), (2000 // length, length)
+    weights, operands = values.halves(rng, shape), rng.integers(1 << 21, size=shape)
+    operands[::2] &= -1 << 14  # few digits, so that some products are ties
+    rows = zip(weights.view(np.uint16).tolist(), operands.tolist(), strict=True)
+    products = [
+        [exact(w) * exact_operand(x) * SUM_ONE for w, x in zip(*row, strict=True)] for row in rows
     ]
+    assert any(product.denominator == 2 for row in products for product in row)
+    totals = [sum(map(away_from_zero, row)) for row in products]
     half = 1 << SUM_BITS - 1
     assert arithmetic.dot(weights, operands).tolist() == [
         (t + half) % (2 * half) - half for t in totals
