@@ -32,6 +32,10 @@ _STEPS = 256.0 ** np.arange(4) * 2.0**-OPERAND_FRACTION
 _SIGNED_STEPS = np.concatenate([_STEPS, -_STEPS])
 # The least magnitudes that round past the end of each exponent's range.
 _CARRIES = np.array([(256**e << OPERAND_MAGNITUDE_BITS) - (256**e >> 1) for e in range(3)])
+# As arrays, these spare NumPy a conversion at every call.
+_MAGNITUDE_BITS = np.array(OPERAND_MAGNITUDE_BITS)
+_MAGNITUDE_MASK = np.array((1 << OPERAND_MAGNITUDE_BITS) - 1)
+_SPARE_BITS = [np.array(64 - bits) for bits in range(65)]
 
 
 class Shaping(NamedTuple):
@@ -52,13 +56,14 @@ class CellResult(NamedTuple):
 
 def wrap(value: Fixed, bits: int = SUM_BITS) -> Fixed:
     """The low ``bits`` of each value, as a signed number."""
-    return value << (64 - bits) >> (64 - bits)
+    return value << _SPARE_BITS[bits] >> _SPARE_BITS[bits]
 
 
 def operand_value(operands: NDArray[np.integer]) -> NDArray[np.float64]:
     """What ``Float21`` bits are worth."""
-    steps = _SIGNED_STEPS.take(operands >> OPERAND_MAGNITUDE_BITS, mode="wrap")
-    return steps * (operands & (1 << OPERAND_MAGNITUDE_BITS) - 1)
+    bits = np.asarray(operands, np.int64)
+    steps = _SIGNED_STEPS.take(bits >> _MAGNITUDE_BITS, mode="wrap")
+    return steps * (bits & _MAGNITUDE_MASK).astype(np.float64)
 
 
 def _nearest_operand(size: Fixed, negative: Flags) -> Fixed:

@@ -14,6 +14,7 @@ Halves = NDArray[np.uint16]
 
 FLOAT16_MAX = 65504.0
 FLOAT32_MAX = float(np.finfo(np.float32).max)
+_SIZE_MASK = np.array(0x7FFF, np.uint16)
 
 
 class BadValueError(InputError):
@@ -106,15 +107,15 @@ def bounded(array: NDArray, name: str, limit: float = FLOAT16_MAX) -> NDArray[np
     return values
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def to_halves(array: NDArray, name: str, limit: int = FLOAT16_MAX_BITS) -> Halves:
     """Round to fp16, if no value is then NaN or past the limit, which is given as fp16 bits."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        halves = array.astype(np.float16, order="C", copy=False).view(np.uint16)
-    if not all_true(halves & 0x7FFF <= limit):
+    halves = np.asarray(array, np.float16, "C").view(np.uint16)
+    if not all_true(good := halves & _SIZE_MASK <= limit):
         expected = _expected_range(float(_float_table()[limit]))
         if limit < FLOAT16_MAX_BITS:
             expected += ", beyond which its layer's sums could overflow"
-        raise refuse(array, halves & 0x7FFF > limit, name, expected)
+        raise refuse(array, ~good, name, expected)
     return halves
 
 
@@ -123,6 +124,6 @@ def _float_table() -> NDArray[np.float32]:
     return np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
-def to_floats(halves: Halves, out: NDArray[np.float32] | None = None) -> NDArray[np.float32]:
+def to_floats(halves: Halves) -> NDArray[np.float32]:
     """Widen fp16 bits to float32."""
-    return _float_table().take(halves, out=out, mode="wrap")
+    return _float_table().take(halves, mode="wrap")

@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from tidegate.graph.assembly import Assembly, Span
 from tidegate.graph.flow import Flow
 from tidegate.graph.group import Controls, Group, arranging
@@ -188,9 +190,10 @@ class Fusion:
             group, end = view.span
             function = FromSequence(view.layout, tensor.element, end)
             result = self._result(group, view.result)
-            self.makers[tensor.name] = arranging(
-                [result], tensor.name, function, group.controls.when
-            )
+            step = arranging([result], tensor.name, function, group.controls.when)
+            needs_a_step = end is not None and isinstance(view.result, str)
+            harmless = tensor.element in (np.float32, np.float64) and not needs_a_step
+            self.makers[tensor.name] = replace(step, harmless=harmless)
 
     def _result(self, group: Group, what: str | StatePart) -> str:
         """The tensor in which the device sends back a layer's output or final state."""

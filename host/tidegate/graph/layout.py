@@ -97,16 +97,24 @@ class FromSequence:
     def __init__(self, layout: Layout, dtype: np.dtype, end: int | None) -> None:
         self._groups = [["TNW".index(letter) for letter in axis] for axis in layout]
         self._axes = ["TNW".index(letter) for letter in _order(layout)]
-        self._dtype = dtype
-        self._steps = slice(None) if end is None else slice(end, end + 1 or None)
+        self._dtype, self._end = dtype, end
         self._shape = lru_cache(1)(self._shape_for)
 
     def __call__(self, sequence: NDArray) -> list[NDArray]:
-        sequence = sequence[self._steps] if sequence.ndim == 3 else sequence[None]
-        tensor = sequence.transpose(self._axes).reshape(self._shape(sequence.shape))
-        return [np.asarray(tensor, self._dtype, order="C")]
+        if self._end is not None and sequence.ndim == 3:
+            if not len(sequence):
+                raise InputError(
+                    "the sequence is empty; expected at least one step, to take its last"
+                )
+            sequence = sequence[self._end]
+        shape, keeps_order = self._shape(sequence.shape)
+        if not keeps_order:
+            sequence = (sequence if sequence.ndim == 3 else sequence[None]).transpose(self._axes)
+        return [np.asarray(sequence.reshape(shape), self._dtype, "C")]
 
-    def _shape_for(self, given: tuple[int, ...]) -> list[int]:
-        if not given[0] and self._steps != slice(None):
-            raise InputError("the sequence is empty; expected at least one step, to take its last")
-        return [math.prod(given[axis] for axis in group) for group in self._groups]
+    def _shape_for(self, given: tuple[int, ...]) -> tuple[tuple[int, ...], bool]:
+        """The tensor's shape, and whether its elements are already in order."""
+        sizes = (1, *given)[-3:]
+        shape = tuple(math.prod(sizes[axis] for axis in group) for group in self._groups)
+        long_axes = [axis for axis in self._axes if sizes[axis] > 1]
+        return shape, long_axes == sorted(long_axes)

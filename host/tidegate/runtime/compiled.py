@@ -24,7 +24,7 @@ from .chunk import Chunk, check_chunk
 from .driver import Driver
 from .engine import Carried, Pushed, State, Values
 from .executor import Executor, steps_at_once
-from .memory import Memory, state_parts
+from .memory import Memory, homes_of, state_parts
 
 JOURNAL_BYTES = 1 << 18
 """The state is read back once the chunks that are kept fill this."""
@@ -38,6 +38,7 @@ class CompiledNetwork:
         self._adjusted = adjust(network)
         self.network, self.driver = self._adjusted.original, driver
         self.plan = Plan(self._adjusted.network, driver.config)
+        self._homes = homes_of(self.network.recurrent_layers.values())
         self._is_resident = self.plan.placement == "resident"
         if self.plan.image:
             with driver.lock, progress.task("Loading weights"):
@@ -70,7 +71,7 @@ class CompiledNetwork:
 
     def state_of(self, memory: Memory) -> State:
         self.driver.collect(memory)
-        return self._adjusted.decode_state(memory.state(self.network.layers))
+        return self._adjusted.decode_state(memory.state(self._homes))
 
     def encode(self, inputs: Values, cont: NDArray | None, mask: NDArray | None) -> Chunk:
         """A caller's values as the device takes them, if it can."""

@@ -81,7 +81,8 @@ class HostStep:
     ``mixes_time`` marks a step whose result depends on where a sequence is cut into chunks.
     ``arranges`` marks one that only moves data, and so is not worth listing in a plan. A step
     with ``when`` runs only if that tensor exists and is true. ``reason`` says why layers that the
-    device might have run are on the host.
+    device might have run are on the host. A ``harmless`` step reshapes a device's result, and can
+    neither refuse it nor make it infinite.
     """
 
     name: str
@@ -92,6 +93,7 @@ class HostStep:
     _: KW_ONLY
     mixes_time: bool = False
     arranges: bool = False
+    harmless: bool = False
     when: str | None = None
     reason: str | None = None
 

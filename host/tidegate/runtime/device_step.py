@@ -105,7 +105,7 @@ class DeviceRun:
             observe(Observation(step, inputs, outputs, saturations))
 
         for name, tensor in step.outputs.items():
-            _share(outputs[name].astype(np.float32, copy=False), axis, tensor, calls)
+            _share(np.asarray(outputs[name], np.float32), axis, tensor, calls)
         for name, tensor in step.held.items():
             held = outputs[name]
             if mask is not None and tensor in outputs:  # a copy, which is rounded twice

@@ -57,11 +57,11 @@ def pack(image: Image, steps: Halves, read: Read, part: slice | tuple) -> Halves
 def unpack(image: Image, emitted: Halves) -> dict[Output, NDArray]:
     """Results as uint16, operands as uint32 and sums as int64, with the bits that were emitted."""
     outputs: dict[Output, NDArray] = {}
-    for output, (low, *higher) in image.outputs.items():
-        values: NDArray = emitted[..., low]
-        for shift, places in enumerate(higher, 1):
-            halves: NDArray = emitted[..., places].astype(np.int64 if higher[1:] else np.uint32)
-            values = values | halves << 16 * shift
+    for output, places in image.outputs.items():
+        values: NDArray = emitted[..., places[0]]
+        for n in range(1, len(places)):
+            halves: NDArray = emitted[..., places[n]].astype(np.int64 if places[2:] else np.uint32)
+            values = values | halves << 16 * n
         outputs[output] = values
     return outputs
 
@@ -114,7 +114,7 @@ class Runs:
             emitted[...] = np.ndarray(emitted.shape, np.uint16, reply)
 
         instructions, halves = steps * streams * len(image.instructions), emitted.size
-        request = b"".join((commands.run(steps * streams), frames.data, READ_STATUS))
+        request = b"".join((commands.run(steps * streams), frames.tobytes(), READ_STATUS))
         driver.ask(request, 2 * (halves + halves % 2) + STATUS_BYTES, take)
         self._cycles += steps * streams * image.busy_cycles
 
@@ -130,7 +130,7 @@ class Runs:
 
 def _swaps(steps: Halves) -> int:
     """A mask of the streams whose banks these ``[steps, streams]`` leave swapped."""
-    if not np.count_nonzero(steps):
+    if HOLD not in steps.tobytes():  # a Step fits in a byte
         return len(steps) % 2 * ((1 << steps.shape[1]) - 1)
     counts = np.count_nonzero(steps != HOLD, axis=0).tolist()
     return sum(count % 2 << stream for stream, count in enumerate(counts))

@@ -1,6 +1,6 @@
 """A stream's state as the host keeps it, and as users see it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,13 @@ from tidegate_sim.arithmetic import narrow, operand_value
 from ..compiler.arrays import as_array, bounded, shaped
 from ..compiler.lower import home_of, vector_of
 from ..compiler.operations import STATE, Name
-from ..network import Layer, LSTMState, Recurrent
+from ..network import Layer, LSTMState, Part, Recurrent
 
 State = dict[str, LSTMState | NDArray[np.float64]]
+Homes = Sequence[tuple[Recurrent, Mapping[Part, Name]]]
+"""Each recurrent layer, and where a ``Memory`` has the parts of its state."""
+
+_WIDE_LSB = np.array(1 / WIDE_ONE)
 
 
 class Memory:
@@ -37,19 +41,17 @@ class Memory:
         if self.values:
             self.lost = str(error) or type(error).__name__
 
-    def state(self, layers: Sequence[Layer]) -> State:
+    def state(self, homes: Homes) -> State:
         """Each recurrent layer's state, exactly."""
-        return {
-            layer.name: layer.join_state(
-                {part: self._exact(home_of(layer, part)) for part in layer.state_widths}
-            )
-            for layer in layers
-            if isinstance(layer, Recurrent)
-        }
+        state = {}
+        for layer, names in homes:
+            parts = {part: self._exact(name) for part, name in names.items()}
+            state[layer.name] = layer.join_state(parts)
+        return state
 
     def _exact(self, name: Name) -> NDArray[np.float64]:
         values = self.values[name]
-        return values / WIDE_ONE if name.role == STATE else operand_value(values)
+        return values.astype(float) * _WIDE_LSB if name.role == STATE else operand_value(values)
 
     def fill(self, parts: Mapping[Name, tuple[str, NDArray]], layers: Sequence[Layer]) -> None:
         """Take the values that ``state_parts`` found, rounded as the device would have them."""
@@ -67,6 +69,10 @@ class Memory:
                 self.values[name], name = wide, copies[name.owner]
             if name in self.values:
                 self.values[name] = narrow(wide).astype(np.uint32)
+
+
+def homes_of(layers: Iterable[Recurrent]) -> Homes:
+    return [(each, {part: home_of(each, part) for part in each.state_widths}) for each in layers]
 
 
 def state_parts(state: Any, layers: Sequence[Layer]) -> dict[Name, tuple[str, NDArray]]:

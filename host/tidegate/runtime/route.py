@@ -44,10 +44,12 @@ class Route:
         """Many calls can go through each step together, but one by one through the ``loop``, which
         leads from the inputs that are fed back to the outputs that feed them."""
 
-        from_host = {name for step in hosts for name in step.outputs}
+        harmless = {step for step in hosts if step.harmless}
+        from_host = {name for step in hosts if step not in harmless for name in step.outputs}
         self.unchecked = [output.name for output in graph.outputs if output.name in from_host]
         """The outputs that could hold anything. A device's results are always finite."""
-        self.unrefusable = self.steps[-1] if self.steps and not self.unchecked else None
+        refusing = [step for step in self.steps if step not in harmless]
+        self.unrefusable = refusing[-1] if refusing and not self.unchecked else None
         """The step after which nothing can refuse a call."""
 
     def _sources(self, names: Iterable[str]) -> set[str]:

@@ -39,6 +39,10 @@ class Seat(Tenant):
             Region.BIASES: count * stream_map.parking,
         }
 
+    @cached_property
+    def _rows(self) -> slice:
+        return slice(self.streams.start, self.streams.stop)
+
     def shares_state(self, other: "Seat") -> bool:
         names = self.stream_map.memory.keys()
         return overlap(self.streams, other.streams) and not names.isdisjoint(
@@ -46,12 +50,12 @@ class Seat(Tenant):
         )
 
     def is_zero(self, memory: Memory) -> bool:
-        rows = slice(self.streams.start, self.streams.stop)
+        rows = self._rows
         return not any(np.count_nonzero(memory.values[n][rows]) for n in self.stream_map.memory)
 
     def write(self, memory: Memory) -> bytes:
         """The commands that put the host's state on the device."""
-        stream_map, rows = self.stream_map, slice(self.streams.start, self.streams.stop)
+        stream_map, rows = self.stream_map, self._rows
         vectors = np.zeros((len(self.streams), stream_map.stride, 2), np.uint32)
         states = np.zeros(
             (len(self.streams), stream_map.stride * bool(stream_map.states)), np.int64
@@ -74,18 +78,17 @@ class Seat(Tenant):
 
     def take(self, memory: Memory, reply: bytes) -> None:
         """Bring the host's state up to date from the reply to ``read``."""
-        stream_map, count = self.stream_map, len(self.streams)
-        rows = slice(self.streams.start, self.streams.stop)
-        entries = np.frombuffer(reply, np.int64).reshape(-1, count, stream_map.stride)
-        both = entries[0].view(np.uint32)
-        vectors = both[:, self.banks & 1 :: 2]
+        stream_map, rows = self.stream_map, self._rows
+        count, stride = len(self.streams), stream_map.stride
+        vectors = np.ndarray((count, stride, 2), np.uint32, reply)
+        bank = self.banks & 1
         if 0 < self.banks < (1 << count) - 1:
-            odd = self.banks >> np.arange(count)[:, None] & 1
-            vectors = np.where(odd, both[:, 1::2], both[:, ::2])
+            odd = self.banks >> np.arange(count)[:, None, None] & 1
+            vectors, bank = np.take_along_axis(vectors, odd, axis=2), 0
         for name in stream_map.memory:
-            memory.values[name][rows] = (
-                wrap(entries[1, :, stream_map.states[name]], WIDE_BITS)
-                if name in stream_map.states
-                else vectors[:, stream_map.vectors[name]]
-            )
+            if span := stream_map.states.get(name):
+                states = np.ndarray((count, stride), np.int64, reply, len(reply) // 2)
+                memory.values[name][rows] = wrap(states[:, span], WIDE_BITS)
+            else:
+                memory.values[name][rows] = vectors[:, stream_map.vectors[name], bank]
         self.newer = False

@@ -45,7 +45,7 @@ class Adjusted:
         )
 
     def decode_state(self, state: State) -> State:
-        return self._convert(state, lambda x, _, scale: x * scale)
+        return self._convert(state, lambda x, _, scale: x * scale) if self.states else state
 
     def _convert(self, state: State, convert: Callable[[NDArray, str, float], NDArray]) -> State:
         converted = dict(state)
