@@ -48,7 +48,7 @@ def plan(
 ) -> None:
     """Say what runs where, whether it fits, and how fast it goes."""
     from tidegate import readers
-    from tidegate.runtime.estimate import estimate
+    from tidegate.runtime.estimate import estimate_on_device
 
     from .rates import Rates
 
@@ -60,7 +60,7 @@ def plan(
     if as_json:
         print(rates.as_json())
         return
-    costs = {step: estimate(step.network, sizes, streams) for step in graph.device_steps}
+    costs = {step: estimate_on_device(step.network, sizes, streams) for step in graph.device_steps}
 
     say(f"{model} on {sizes.name} ({sizes.macs} multipliers)")
     _say_interface(graph)

@@ -5,6 +5,7 @@ The rehearsal sends what a real call sends, so there is no second account of it 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,12 +19,14 @@ from ..compiler.operations import Name
 from ..compiler.plan import Placement, Plan
 from ..compiler.scaling import adjust
 from ..compiler.stages import Stage
+from ..compiler.validate import validate
 from ..links.counting import CountingLink
 from ..network import Network
 from .chunk import Chunk
 from .driver import Driver
 from .executor import Executor, steps_at_once
 from .memory import Memory
+from .networks import graph_of
 
 _STEPS = 2  # an even count, whose replies need no padding
 _MOST_STREAMS = 64  # beyond this, each further stream costs what the last ones did
@@ -33,7 +36,7 @@ _MOST_STREAMS = 64  # beyond this, each further stream costs what the last ones 
 class Estimate:
     """Figures for one step of one stream, in a long run with input always offered."""
 
-    placement: Placement
+    placement: Placement | Literal["host"]
     cycles_per_step: float
     macs_per_step: int
     """Multiply-adds that the network needs; padding is not counted."""
@@ -61,11 +64,23 @@ def _rehearse(plan: Plan, stages: Sequence[Stage], streams: int) -> NDArray[np.f
 
 
 def estimate(network: Network, config: Config | str = DEFAULT_CONFIG, streams: int = 1) -> Estimate:
-    """The placement and cost of a network when this many streams run together."""
+    """The placement and cost of a network when this many streams run together.
+
+    Layers that ``device.load`` would keep on the host cost the device nothing.
+    """
     if streams < 1:
         raise InputError(f"streams is {streams}; expected at least 1")
+    sizes, steps = get_config(config), graph_of(validate(network)).device_steps
+    if not steps:
+        return Estimate("host", 0, 0, 0, 0, 0)
+    (step,) = steps  # the host's layers come before all of the device's, or after them
+    return estimate_on_device(step.network, sizes, streams)
+
+
+def estimate_on_device(network: Network, config: Config, streams: int) -> Estimate:
+    """``estimate`` for a device step's network, all of which runs on the device."""
     adjusted = adjust(network)
-    plan = Plan(adjusted.network, get_config(config))
+    plan = Plan(adjusted.network, config)
     stages, rehearsed = (
         plan.stages(steps_at_once(plan, streams), streams),
         min(streams, _MOST_STREAMS),

@@ -163,6 +163,20 @@ def test_a_layer_that_hands_units_on_runs_on_the_host(model_85f):
     assert error_db(model_85f, passing_on(), READINGS) > 50
 
 
+def test_an_estimate_leaves_out_the_layers_on_the_host():
+    first = Dense("d", ["x"], w=np.eye(3), activation="relu")
+    steep = Dense("e", ["d"], w=1e6 * np.eye(3), activation="tanh")  # too steep for fp16
+    cell = GRU("y", ["e"], w=np.ones((12, 3)), r=np.eye(12, 4))
+    network = Network({"x": 3}, [first, steep, cell], ["y"])
+    assert host_layers(network).keys() == {"d"}
+    assert estimate(network) == estimate(Network({"d": 3}, [steep, cell], ["y"]))
+
+
+def test_a_network_on_the_host_costs_the_device_nothing():
+    cost = estimate(Network({"x": 1}, [Dense("y", ["x"], w=[[1e6]], bias=[1e9])], ["y"]))
+    assert (cost.placement, cost.cycles_per_step, cost.weight_words) == ("host", 0, 0)
+
+
 def test_a_network_on_the_host_needs_no_onnx():
     script = (
         "import sys, tidegate as t\n"
