@@ -122,10 +122,20 @@ class Image:
             units += range(group.start, group.stop)
         return {key: (_index(entries), _index(units)) for key, (entries, units) in found.items()}
 
-    def write_biases(self, place: Place, starts: Starts | None = None) -> bytes:
+    @cached_property
+    def _biases(self) -> NDArray[np.int64]:
         biases = np.zeros(self._bias_words * ROWS, np.int64)
         for (operation, gate), (entries, units) in self._bias_entries.items():
-            biases[entries] = (starts or {}).get((operation, gate), operation.biases[gate])[units]
+            biases[entries] = operation.biases[gate][units]
+        return biases
+
+    def write_biases(self, place: Place, starts: Starts | None = None) -> bytes:
+        biases = self._biases
+        if starts:
+            biases = biases.copy()
+            for key, (entries, units) in self._bias_entries.items():
+                if key in starts:
+                    biases[entries] = starts[key][units]
         return commands.write_biases(biases, place.biases)
 
     @cached_property

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
+from operator import attrgetter
 from typing import TypeVar
 
 from tidegate_hdl.protocol import Region
@@ -45,16 +46,16 @@ def make_room(
     tenants: Iterable[Tenant], region: Region, size: int, room: int, newcomer: Tenant, keep: object
 ) -> tuple[range, list[Tenant]]:
     """A range of ``size`` words in a memory of ``room``, and who must leave it. ``keep`` stays."""
-    holders = [tenant for tenant in tenants if region in tenant.spans]
-    spans = sorted((tenant.spans[region] for tenant in holders), key=lambda span: span.start)
+    held = {tenant: span for tenant in tenants if (span := tenant.spans.get(region))}
+    spans = sorted(held.values(), key=attrgetter("start"))
     if (start := _first_gap(spans, size, room)) is not None:
         return range(start, start + size), []
-    for tenant in in_order_of_eviction(holders, newcomer.family):
+    for tenant in in_order_of_eviction(held, newcomer.family):
         if tenant is not keep:
-            spans.remove(tenant.spans[region])
+            spans.remove(held[tenant])
             if (start := _first_gap(spans, size, room)) is not None:
                 found = range(start, start + size)
-                return found, [each for each in holders if overlap(each.spans[region], found)]
+                return found, [each for each, span in held.items() if overlap(span, found)]
     raise AssertionError("the compiler makes nothing that does not fit")
 
 

@@ -101,6 +101,12 @@ class Driver(Channel):
     def _number_modes(self, image: Image, family: int) -> tuple[int, ...]:
         """Programs share any mode that they have in common."""
         numbers = {mode: number for number, mode in self._modes.items() if mode in image.modes}
+        if len(numbers) < len(image.modes):
+            self._add_modes(image, family, numbers)
+        return tuple(numbers[mode] for mode in image.modes)
+
+    def _add_modes(self, image: Image, family: int, numbers: dict[Mode, int]) -> None:
+        """Load those that ``numbers`` lacks, and add them to it."""
         others = in_order_of_eviction(self._loaded.values(), family)
         taken = set(numbers.values())
         for other in reversed(others):
@@ -117,7 +123,6 @@ class Driver(Channel):
                 numbers[mode] = number = next(free)
                 self._modes[number] = mode
                 self.queue(write_mode(mode, number))
-        return tuple(numbers[mode] for mode in image.modes)
 
     def seat(
         self, stream_map: StreamMap, memory: Memory, streams: range, *, may_reset: bool = False
@@ -151,12 +156,14 @@ class Driver(Channel):
         return seat, resets
 
     def _allot(self, tenant: Tenant, needs: Mapping[Region, int], keep: Seat | None) -> None:
+        tenants: list[Tenant] = [*self._loaded.values()]
+        tenants += (seat for seats in self._seats.values() for seat in seats.values())
         for region, size in needs.items():
             if size:
-                seats = (seat for seats in self._seats.values() for seat in seats.values())
-                tenants, room = [*self._loaded.values(), *seats], self._room[region]
+                room = self._room[region]
                 tenant.spans[region], leaving = make_room(tenants, region, size, room, tenant, keep)
                 for other in leaving:
+                    tenants.remove(other)
                     self._evict(other)
 
     def _evict(self, tenant: Tenant) -> None:

@@ -1,6 +1,7 @@
 """The model's end of the protocol."""
 
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 
@@ -18,6 +19,19 @@ _HEADER_BYTES = protocol.size_bytes(protocol.Header)
 _PER_RUN = ("saturations", "clean_instructions", "clean_units", "operand_fault", "overflow_fault")
 _PIECE_FRAMES = 512  # all that one fault can send down the slow route
 _CODE = (Region.SETTINGS, Region.PROGRAM, Region.MODES)
+_OPCODES = {opcode.value: opcode for opcode in Opcode}
+_REGIONS = {region.value: region for region in Region}
+
+
+@lru_cache(maxsize=4096)
+def _header(raw: bytes) -> tuple[Opcode | None, int, int, int]:
+    header = decode(protocol.Header, raw)
+    return _OPCODES.get(header["opcode"]), header["region"], header["offset"], header["count"]
+
+
+@lru_cache(maxsize=256)
+def _status(fields: tuple[tuple[str, int], ...]) -> bytes:
+    return encode(protocol.Status, dict(fields))
 
 
 class ModelLink:
@@ -47,16 +61,15 @@ class ModelLink:
     def _commands(self, request: bytes) -> list[bytes]:
         replies, at = list[bytes](), 0
         while at < len(request):
-            header = decode(protocol.Header, bytes(request[at : at + _HEADER_BYTES]))
+            opcode, region, offset, count = _header(bytes(request[at : at + _HEADER_BYTES]))
             at += _HEADER_BYTES
-            opcode, count, offset = header["opcode"], header["count"], header["offset"]
-            if opcode == Opcode.WRITE.value:
+            if opcode is Opcode.WRITE:
                 payload = np.frombuffer(request, np.uint16, 2 * count, at)
-                self._write(Region(header["region"]), offset, payload)
+                self._write(_REGIONS[region], offset, payload)
                 at += payload.nbytes
-            elif opcode == Opcode.READ.value:
-                replies.append(self._read(Region(header["region"]), offset, count))
-            elif opcode == Opcode.RUN.value:
+            elif opcode is Opcode.READ:
+                replies.append(self._read(_REGIONS[region], offset, count))
+            elif opcode is Opcode.RUN:
                 code = self._code = self._code or self._machine.code()
                 width = 2 * code.setting("frame_words")
                 frames = np.frombuffer(request, np.uint16, count * width, at).reshape(count, width)
@@ -75,7 +88,7 @@ class ModelLink:
     def _read(self, region: Region, offset: int, count: int) -> bytes:
         machine, size = self._machine, count * WORD_BYTES
         if region == Region.STATUS:
-            contents = encode(protocol.Status, machine.status)
+            contents = _status(tuple(machine.status.items()))
         elif region == Region.IDENTITY:
             contents = encode(protocol.Identity, protocol.identity(self.config))
         elif region == Region.STATE:

@@ -45,14 +45,14 @@ class Batched:
         ]
         self._parkings = [(each, self._matrices(each.sums)) for each in digest.parkings]
         self._read = machine.weights[:, min(self._lines, default=0) : max(self._lines, default=0)]
-        self._as_read, self._weight_writes = self._read.copy(), machine.weight_writes
+        self._as_read, self._weight_writes = self._read.tobytes(), machine.weight_writes
         self._streams = np.arange(digest.streams)[:, None]
         self._offsets = self._streams * digest.stride + np.arange(digest.width)
 
     def has_current_weights(self) -> bool:
         """Tiles that take turns come back to the same place, and need no preparing again."""
         if self._weight_writes != self._machine.weight_writes:
-            if not np.array_equal(self._read, self._as_read):
+            if self._read.tobytes() != self._as_read:
                 return False
             self._weight_writes = self._machine.weight_writes
         return True
@@ -89,16 +89,15 @@ class Batched:
         places = machine.stream_base + self._offsets
         require(not places.size or places[-1, -1] < machine.config.vector_words)
         run = _Run(machine, frames, digest, arithmetic.wrap(machine.states[places], WIDE_BITS))
-        banks = machine.status["banks"] >> self._streams & 1
         if digest.width:
-            self._fetch_vectors(run, places, banks)
+            self._fetch_vectors(run, places)
         for loop in self._loops:
             run.loop(loop)
         for source, limits in self._limits.items():
-            require(not (np.abs(run.sources[source]) > limits).any())
+            require(not np.count_nonzero(np.abs(run.sources[source]) > limits))
 
         self._park(run)
-        self._commit(run, places, banks)
+        self._commit(run, places)
         emitted = np.empty((len(frames), len(digest.emitted_when_held)), np.uint16)
         for emit, results, where in digest.emissions:
             emitted[:, where] = halfwords_of(run.results[:, results], emit)
@@ -106,14 +105,15 @@ class Batched:
             emitted *= ~run.held | digest.emitted_when_held
         return emitted.tobytes()
 
-    def _fetch_vectors(self, run: "_Run", places: Fixed, banks: Fixed) -> None:
+    def _fetch_vectors(self, run: "_Run", places: Fixed) -> None:
         digest, vectors, streams = self._digest, self._machine.vectors, self._digest.streams
-        previous = banks
+        previous = banks = self._machine.status["banks"] >> self._streams & 1
         if not digest.closed:
             other = banks ^ (1 if run.held is None else ~run.held)
             previous, current = (other, banks) if digest.resumes else (banks, other)
-            run.vectors[streams:] = operands.from_bits(vectors[places, current])
-        run.vectors[:streams] = operands.from_bits(vectors[places, previous])
+            if Source.CURRENT in self._limits:
+                run.vectors[streams:] = operands.from_bits(vectors.take(2 * places + current))
+        run.vectors[:streams] = operands.from_bits(vectors.take(2 * places + previous))
         if run.continuing is not None:
             run.vectors[:streams] *= run.continuing[:streams]
 
@@ -130,21 +130,22 @@ class Batched:
         for entries, totals in parked:
             self._machine.biases.put(entries, totals)
 
-    def _commit(self, run: "_Run", places: Fixed, banks: Fixed) -> None:
+    def _commit(self, run: "_Run", places: Fixed) -> None:
         """Leave the memories and the status as the last frames would have."""
         machine, digest, status = self._machine, self._digest, self._machine.status
         frames, streams = len(run.results), digest.streams
         steps = frames // streams
-        swaps = np.full((steps, streams), not digest.resumes)
-        if run.held is not None:
-            swaps &= ~run.held.reshape(steps, streams)
-        flips = swaps.sum(axis=0)[:, None] & 1
-        status["banks"] ^= int((flips << self._streams).sum())
+        if not digest.resumes:
+            holds = [0] * streams if run.held is None else run.held.reshape(steps, -1).sum(axis=0)
+            status["banks"] ^= sum(int(steps - count) % 2 << n for n, count in enumerate(holds))
         if digest.width:
-            banks, stored = banks ^ flips, places[:, digest.stored]
+            banks, stored = status["banks"] >> self._streams & 1, places[:, digest.stored]
             history = run.vectors.reshape(steps + 1, streams, -1)
             machine.vectors[stored, banks] = operands.to_bits(history[-1][:, digest.stored])
             if steps > 1:
+                swaps = np.full((steps, streams), True)
+                if run.held is not None:
+                    swaps &= ~run.held.reshape(steps, streams)
                 last_swap = (swaps * np.arange(steps)[:, None]).max(axis=0)
                 later = np.flatnonzero(last_swap)
                 before = history[last_swap[later], later][:, digest.stored]
