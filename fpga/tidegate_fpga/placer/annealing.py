@@ -10,11 +10,11 @@ import numpy as np
 from numba import njit
 
 from .grid import EMPTY, WALL, Grid, lift, locate, put
-from .problem import NO_LAYER, TILE_PLACES, Floats, Indices, Problem
+from .problem import DOWN_COST, NO_LAYER, TILE_PLACES, Floats, Indices, Problem
 from .timing import SPARE_SLACK, analyse, wire_delay
 
-_SWEEPS = 1000
-_HEAT = 1.0, 0.05  # in tiles of wire
+_SWEEPS = 600
+_HEAT = 1.2, 0.05  # in tiles of wire
 _LATENESS_COST = 20
 _REACH = 3  # tiles; now and then a move goes four times as far
 _MOST_MOVERS = 64
@@ -72,7 +72,10 @@ def _cost(grid: Grid, ties: _Ties, allowed: Floats, costs: Floats, group: int) -
         near, far = ties.near[tie], ties.far[tie]
         across, down = abs(grid.xs[near] - grid.xs[far]), abs(grid.ys[near] - grid.ys[far])
         late = max(wire_delay(across, down) - allowed[tie], 0.0)
-        total += ties.weights[tie] * (across + down + min(across + down, 1)) + costs[tie] * late**2
+        total += (
+            ties.weights[tie] * (across + DOWN_COST * down + min(across + down, 1))
+            + costs[tie] * late**2
+        )
     return total
 
 

@@ -16,6 +16,8 @@ Floats = NDArray[np.float32]
 
 TILE_PLACES = 8
 SLICE_PLACES = 2
+DOWN_COST = 1.3
+"""Of a wire down the chip, against one across it. Sums run down, and use up those wires first."""
 LUT, FLIP_FLOP, NO_LAYER = range(3)
 
 

@@ -13,13 +13,13 @@ from numba import njit
 from ..die import Site
 from .charges import Field, push, splat
 from .design import Design
-from .problem import NO_LAYER, TILE_PLACES, Floats, Indices, Problem
+from .problem import DOWN_COST, NO_LAYER, TILE_PLACES, Floats, Indices, Problem
 from .timing import SPARE_SLACK, analyse
 
 _STEPS = 1000
-_FILL = 0.88  # of a tile's places, where there is logic
+_FILL = 0.84  # of a tile's places, where there is logic
 _IDLE_CHARGE = 2
-_REPULSION = 1e-4, 1.0
+_REPULSION = 1e-4, 1.2
 _SOFTNESS = 8.0, 0.5  # tiles within which a link pulls like a spring
 _MOMENTUM = 0.9
 _STEPS_A_TIMING = 5
@@ -121,7 +121,7 @@ def _pull(
         if a != b:
             across, down = xs[sink] - xs[driver], ys[sink] - ys[driver]
             stiff_x = weights[link] / (abs(across) + softness)
-            stiff_y = weights[link] / (abs(down) + softness)
+            stiff_y = DOWN_COST * weights[link] / (abs(down) + softness)
             for body, sign in (a, 1), (b, -1):
                 forces[0, body] += sign * stiff_x * across
                 forces[1, body] += sign * stiff_y * down

@@ -14,7 +14,7 @@ from ..die import MULTIPLIER, RAM
 from .problem import Floats, Problem
 
 PERIOD = 5.7
-SPARE_SLACK = 0.9
+SPARE_SLACK = 1.3
 """What a path should have left for the router's detours."""
 NEVER = 1e3
 
