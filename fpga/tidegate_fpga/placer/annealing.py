@@ -42,11 +42,9 @@ def anneal(problem: Problem, grid: Grid, seed: int) -> None:
     for heat in np.geomspace(*_HEAT, _SWEEPS):
         delays, slacks = analyse(problem, grid.xs, grid.ys)
         spare = slacks - SPARE_SLACK
-        # A path's links share what it has to spare. Those that stay the latest press ever harder.
+        # A path's links share what it has to spare. Those that stay late press ever harder.
         allowed = delays + np.where(spare > 0, spare / 2, spare)
-        pressure = np.where(
-            spare < min(spare.min() / 2, 0), pressure + 0.2, 1 + 0.99 * (pressure - 1)
-        )
+        pressure = np.where(spare < -0.2, np.minimum(pressure + 0.2, 10), 1 + 0.99 * (pressure - 1))
         costs = _LATENESS_COST * pressure[ties.links]
         order = tries[np.argsort(grid.slots[tries], kind="stable")]  # neighbours share the cache
         _sweep(problem, grid, ties, allowed[ties.links], costs, order, heat, rng)

@@ -52,6 +52,9 @@ class Design:
             module["netnames"][name]["bits"][0]: timing.PERIOD * fastest / mhz
             for name, mhz in clocks_mhz.items()
         }
+        self._written: dict[int | None, dict[str, Any]] = {
+            net: cell for cell in named.values() if (net := net_at(cell, "WD"))
+        }
         constants = {net["bits"][0] for n, net in module["netnames"].items() if "$PACKER_" in n}
         links = [link for link in self._links() if link.net not in constants]
         fanouts = Counter(link.net for link in links)
@@ -101,9 +104,11 @@ class Design:
         return controls
 
     def _period(self, cell: dict[str, Any]) -> float:
-        """Pins have no clock, and the shortest period keeps their logic close to them."""
+        # A LUT RAM's write port has no clock pin; the LUTs that it writes have.
+        cell = self._written.get(net_at(cell, "WDO0"), cell)
         clocks = (net_at(cell, pin) for pin in _CLOCK_PINS)
-        return min((self._periods[n] for n in clocks if n in self._periods), default=timing.PERIOD)
+        periods = (self._periods[net] for net in clocks if net in self._periods)
+        return min(periods, default=timing.PIN_PERIOD)
 
     def _paths(self, links: list[_Link]) -> Paths:
         launches = np.zeros(1 + max(net for _, _, net in self._pins("output")), np.float32)

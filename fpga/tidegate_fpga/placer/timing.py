@@ -16,6 +16,8 @@ from .problem import Floats, Problem
 PERIOD = 5.7
 SPARE_SLACK = 1.3
 """What a path should have left for the router's detours."""
+PIN_PERIOD = 7.0
+"""The time allowed to reach an output pin, which keeps the link's last logic close to it."""
 NEVER = 1e3
 
 _LUT_PINS = ("A", "B", "C", "D")
