@@ -14,10 +14,10 @@ LEAST_CYCLES = 2
 
 def vector_latency(config: Config) -> int:
     """A vector element can be read this long after its unit was drained."""
-    return 58 + config.lanes
+    return 60 + config.lanes
 
 
-STATE_LATENCY = 32
+STATE_LATENCY = 34
 """A state value can be read by a unit drained this long after the one that wrote it."""
 
 PARK_LATENCY = 7
@@ -32,4 +32,4 @@ WRITE_OVERHEAD = 2
 
 def run_overhead(config: Config) -> int:
     """A RUN lasts its first frame's halfwords, its instructions' cycles, and this."""
-    return 104 + config.lanes + config.columns
+    return 106 + config.lanes + config.columns

@@ -15,7 +15,7 @@ from .legalising import legalise
 from .spreading import spread
 from .timing import analyse
 
-_URGENT_SLACK = 1.8
+_URGENT_SLACK = 1.5
 
 
 def place(module: dict[str, Any], die: Die, clocks_mhz: Mapping[str, float], seed: int) -> set[int]:

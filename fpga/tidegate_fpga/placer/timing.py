@@ -14,7 +14,7 @@ from ..die import MULTIPLIER, RAM
 from .problem import Floats, Problem
 
 PERIOD = 5.7
-SPARE_SLACK = 1.3
+SPARE_SLACK = 1.0
 """What a path should have left for the router's detours."""
 PIN_PERIOD = 7.0
 """The time allowed to reach an output pin, which keeps the link's last logic close to it."""
@@ -29,8 +29,8 @@ _THROUGH_LUT = {
     ("M", "OFX"): 0.26,
     ("FXA", "OFX"): 0.24,
     ("FXB", "OFX"): 0.24,
-    ("FCI", "F"): 0.42,
-    ("FCI", "FCO"): 0.036,
+    ("FCI", "F"): 0.45,
+    ("FCI", "FCO"): 0.071,  # truly a whole slice's, but nextpnr forgets which half a placed LUT is
 }
 LAUNCHES = {"TRELLIS_FF": 0.53, RAM: 1.05, MULTIPLIER: 1.1}
 """From a clock's edge to an output."""

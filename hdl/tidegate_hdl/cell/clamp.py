@@ -37,19 +37,21 @@ class Clamp(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        value, low, high = self.i, self.shaper.low, self.shaper.high
-        p = Pipeline(m, value=value[:WIDE_BITS], low=low, high=high)
+        value, low, high = self.i[:WIDE_BITS].as_signed(), self.shaper.low, self.shaper.high
+        p = Pipeline(m, value=value, negative=self.i[-1], low=low, high=high)
         # The sign of a difference is a bare carry chain, where `<` can grow logic after it.
         p.stage(
             "compare",
             below=(value - low)[-1],
             above=(high - value)[-1],
-            open_ends=Cat(low == WIDE_MIN, high == WIDE_MAX),
+            beyond=exceeds(self.i),
+            open_ends=Cat(high == WIDE_MAX, low == WIDE_MIN),
         )
+        bound = Mux(Mux(p.beyond, p.negative, p.below), p.low, p.high)
         p.stage(
             "select",
-            value=Mux(p.below, p.low, Mux(p.above, p.high, p.value)),
-            over=(Cat(p.below, p.above) & p.open_ends).any(),
+            value=Mux(p.beyond | p.below | p.above, bound, p.value),
+            over=p.beyond & p.open_ends.bit_select(p.negative, 1),
         )
         p.expect(self.LATENCY)
         m.d.comb += [self.o.value.eq(p.value), self.o.over.eq(p.over)]

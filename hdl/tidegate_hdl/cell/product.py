@@ -19,7 +19,7 @@ class Product(wiring.Component):
     Latency: ``LATENCY``; one a cycle. Model: ``product``.
     """
 
-    LATENCY = Multiplier.LATENCY + 2
+    LATENCY = Multiplier.LATENCY + 3
 
     a: In(Wide)
     b: In(Wide)
@@ -35,17 +35,26 @@ class Product(wiring.Component):
             for x in a
             for y in b
         }
-        # Nothing is added to the lowest part's low half, so it cannot reach the result.
-        outer = Cat(parts["low_low"][_HALF:], parts["high_high"]).as_signed()
-        # Each adder's spare carry adds a quarter of the result's LSB, and so together they round.
+        crosses = parts["low_high"], parts["high_low"]
+        # The low adders' spare carries each add a quarter of the result's LSB, and so they round.
         dropped, quarter = WIDE_FRACTION - _HALF, Const(1, 1)
         assert dropped == 2
 
         p = Pipeline(m)
         p.skip(Multiplier.LATENCY)
-        middle = add_with_carry(parts["low_high"], parts["high_low"], quarter)
-        p.stage("cross", middle=middle, outer=outer)
-        p.stage("total", product=add_with_carry(p.outer, p.middle, quarter)[dropped : len(outer)])
+        p.stage(
+            "cross",
+            low=add_with_carry(crosses[0][:_HALF], crosses[1][:_HALF], quarter),
+            high=crosses[0].shift_right(_HALF) + crosses[1].shift_right(_HALF),
+            lowest=parts["low_low"][_HALF:],  # nothing is added to the rest, so it cannot count
+            highest=parts["high_high"],
+        )
+        p.stage(
+            "outer",
+            low=add_with_carry(p.low, p.lowest, quarter),
+            high=(p.high + p.highest)[:WIDE_BITS],
+        )
+        p.stage("carry", low=p.low[dropped:_HALF], high=(p.high + p.low[_HALF:])[:WIDE_BITS])
         p.expect(self.LATENCY)
-        m.d.comb += self.o.eq(p.product)
+        m.d.comb += self.o.eq(Cat(p.low, p.high))
         return m

@@ -82,13 +82,14 @@ FAULTS = [
         "a sigmoid passes on an overflow": ("p.identity & p.over", "p.over"),
     }),
     *_in("cell/clamp", ACTIVATION, {
-        "a value on its bound is below it": ("(value - low)[-1]", "(value - low - 1)[-1]"),
+        "a value just below its bound passes": ("(value - low)[-1]", "(value - low + 1)[-1]"),
+        "a bound short of the end overflows": (" & p.open_ends.bit_select(p.negative, 1)", ""),
     }),
     *_in("cell/clamp", CELL, {
         "the range check is a bit too wide": ("value[WIDE_BITS - 1 :]", "value[WIDE_BITS:]"),
     }),
     *_in("cell/product", CELL, {
-        "products round down": ("p.outer, p.middle, quarter", "p.outer, p.middle, ~quarter"),
+        "products round down": ("p.lowest, quarter", "p.lowest, ~quarter"),
     }),
     *_in("cell/cell", CELL, {
         "1 - f overflows unseen": ("p.blend & exceeds(p.complement)", "0"),
