@@ -44,10 +44,14 @@ def lay_out(
         (module,) = json.loads((folder / name).read_bytes())["modules"].values()
         return module
 
-    def route(netlist: Netlist, *arguments: object) -> None:
+    def route(netlist: Netlist, *outputs: str) -> dict[str, Any]:
         (folder / "placed.json").write_text(json.dumps({"modules": {"top": netlist}}))
-        inputs = "--json", "placed.json", "--lpf", "clocks.lpf", "--lpf-allow-unconstrained"
-        nextpnr(*inputs, "--no-pack", "--timing-allow-fail", *arguments)
+        nextpnr(
+            *("--json", "placed.json", "--lpf", "clocks.lpf", "--lpf-allow-unconstrained"),
+            *("--no-pack", "--tmg-ripup", "--timing-allow-fail", "--report", "timing.json"),
+            *outputs,
+        )
+        return json.loads((folder / "timing.json").read_bytes())
 
     on_stage("Placing")
     nextpnr("--json", "top.json", "--lpf", "top.lpf", "--pack-only", "--write", "packed.json")
@@ -59,13 +63,14 @@ def lay_out(
     (folder / "clocks.lpf").write_text("".join(constraints))
 
     on_stage("Routing")
-    route(_connected(netlist, urgent), "--tmg-ripup", "--write", "urgent.json")
+    timing = route(_connected(netlist, urgent), "--write", "urgent.json")
+    if any(clock["achieved"] < clock["constraint"] for clock in timing["fmax"].values()):
+        return timing  # the other nets, which take far longer, could not mend it
     routed = read("urgent.json")["netnames"]
     for name, net in netlist["netnames"].items():
         if net["bits"][0] in urgent and name in routed:
             net["attributes"]["ROUTING"] = _locked(routed[name]["attributes"]["ROUTING"])
-    route(_connected(netlist), "--tmg-ripup", "--textcfg", "top.config", "--report", "timing.json")
-    return json.loads((folder / "timing.json").read_bytes())
+    return route(_connected(netlist), "--textcfg", "top.config")
 
 
 def _clock_nets(module: Netlist) -> list[str]:

@@ -12,4 +12,5 @@ BOARD = Board(
     clock_mhz=175,
     link=Uart(tie_high=(("esp32", "gpio0"),)),  # or the ESP32 may reboot the board
     loader="ulx3s",
+    seed=2,
 )
