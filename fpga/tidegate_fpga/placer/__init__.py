@@ -13,21 +13,11 @@ from .annealing import anneal
 from .design import Design
 from .legalising import legalise
 from .spreading import spread
-from .timing import analyse
-
-_URGENT_SLACK = 1.5
 
 
-def place(module: dict[str, Any], die: Die, clocks_mhz: Mapping[str, float], seed: int) -> set[int]:
-    """Give a site to every cell that has none, in a module of nextpnr's JSON.
-
-    Returns the nets that have no time for a detour.
-    """
+def place(module: dict[str, Any], die: Die, clocks_mhz: Mapping[str, float], seed: int) -> None:
+    """Give a site to every cell that has none, in a module of nextpnr's JSON."""
     design = Design(module, die, clocks_mhz)
-    problem = design.problem
-    grid = legalise(problem, spread(design, seed))
-    anneal(problem, grid, seed)
+    grid = legalise(design.problem, spread(design, seed))
+    anneal(design.problem, grid, seed)
     design.pin(grid.slots)
-    _, slacks = analyse(problem, grid.xs, grid.ys)
-    urgent = (slacks < _URGENT_SLACK) & (problem.weights > 0)
-    return set(problem.paths.link_nets[urgent].tolist())

@@ -82,7 +82,9 @@ def core(setting: Setting) -> Iterator[Row]:
     for kind in (LSTM, GRU):
         busy = [measure(kind, inputs, units).percent_busy for inputs, units in sizes]
         work = f"{kind.__name__} 8–128→48–128, N=1"
-        yield Row(f"{work}, geometric mean of {len(busy)}", geometric_mean(busy), "% busy")
+        typical, mean = f"{work}, geometric mean of {len(busy)}", geometric_mean(busy)
+        yield Row(typical, mean, "% busy")
+        yield Row(typical, mean / 100 * headline.multipliers, "multiply-adds a cycle")
         inputs, units = sizes[np.argmin(busy)]
         yield Row(f"{work}, the worst: {inputs}→{units}", min(busy), "% busy")
     yield Row("LSTM 1→32, N=1", measure(LSTM, 1, 32).cycles, "cycles a step")
