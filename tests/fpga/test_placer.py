@@ -8,6 +8,7 @@ import pytest
 
 from tidegate_fpga.die import DIES, Site
 from tidegate_fpga.placer import place
+from tidegate_fpga.placer.timing import PERIOD, PIN_PERIOD, wire_delay
 from tidegate_hdl.errors import ConfigError
 
 DIE, CLOCK, RESET, ENABLE = DIES[45], 2, 3, 4
@@ -90,10 +91,10 @@ def test_a_tile_has_one_reset_and_a_slice_one_enable(sites):
 
 
 def test_no_hop_of_a_pipeline_that_crosses_the_chip_is_too_long_for_a_cycle(sites):
-    names = [f"{kind}{stage}_0" for stage in range(STAGES) for kind in ("sum", "hop")]
-    path = np.array([sites[name][:2] for name in names])
-    assert np.abs(path[-1] - path[0]).sum() > 30
-    assert max(np.abs(b - a).sum() for a, b in pairwise(path)) < 60
+    names = [f"{kind}{stage}_{BITS - 1}" for stage in range(STAGES) for kind in ("sum", "hop")]
+    path = np.array([sites[name][:2] for name in ["in", *names, "out"]])
+    assert wire_delay(*np.abs(path[-1] - path[0])) > PIN_PERIOD
+    assert max(wire_delay(*np.abs(b - a)) for a, b in pairwise(path)) < PERIOD
 
 
 def test_a_seed_gives_one_placement(sites):
