@@ -93,6 +93,7 @@ CONFIGS = {
             program_words=256,
         ),
         Config(name="ecp5-45f", columns=12, input_words=512, vector_words=1024, bias_words=512),
+        Config(name="ecp5-85f-narrow"),
         Config(name="ecp5-85f", columns=12, lanes=4, weight_words=768),
         Config(
             name="large",
