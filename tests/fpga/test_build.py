@@ -27,9 +27,7 @@ def check_bitstream(board, folder):
     report = json.loads((folder / "report.json").read_text())
     assert report["board"] == board and report["fmax_mhz"] >= report["clock_mhz"]
     assert f"{report['fmax_mhz']:.2f} MHz (PASS" in (folder / "nextpnr.log").read_text()
-    # Past 128 the array has a lane in LUTs, and the cell's tables give up their five multipliers.
-    multipliers = report["macs"] + 17 if report["macs"] <= 128 else report["macs"] * 3 // 4 + 12
-    assert report["resources"]["multipliers"]["used"] == multipliers
+    assert report["resources"]["multipliers"]["used"] == report["macs"] + 17
     return report
 
 

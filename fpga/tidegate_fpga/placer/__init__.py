@@ -1,6 +1,6 @@
 """Timing-driven placement of a packed ECP5 netlist, for nextpnr to route.
 
-A full 85F is beyond nextpnr's own placers, which take twenty minutes to reach half the clock. This
+On a full 85F nextpnr's own placer takes twenty minutes, and leaves paths far too long. This
 one spreads the cells as charges, puts each on a legal site, and anneals the result, all the while
 against its own estimate of every path's slack. It is deterministic for a seed.
 """

@@ -12,6 +12,7 @@ import numpy as np
 import tidegate
 from tidegate_fpga.boards import get_board
 from tidegate_fpga.part import rated_mhz
+from tidegate_hdl.config import get_config
 from tidegate_hdl.errors import InputError
 
 BOARD = "ulx3s-85f"
@@ -27,16 +28,21 @@ class Clock(NamedTuple):
 
 
 class Setting(ExitStack):
-    """Without ``reports``, the clock is the one that the board's build is required to close."""
+    """The configuration and the clock are the board's own, but for ``config`` and ``reports``."""
 
     def __init__(
-        self, seed: int = 0, reports: Sequence[Path] = (), models: Sequence[Path] = ()
+        self,
+        seed: int = 0,
+        reports: Sequence[Path] = (),
+        models: Sequence[Path] = (),
+        config: str | None = None,
     ) -> None:
         super().__init__()
         board = get_board(BOARD)
-        self.seed, self.config, self.models = seed, board.config, models
+        self.seed, self.config, self.models = seed, get_config(config or board.config), models
         self.clocks = [self._reported(path) for path in reports]
-        self.clocks = self.clocks or [Clock(board.clock_mhz, f"the clock set for {BOARD}")]
+        source = f"the clock set for {BOARD}" if self.config == board.config else "only supposed"
+        self.clocks = self.clocks or [Clock(board.clock_mhz, source)]
 
     def _reported(self, path: Path) -> Clock:
         try:

@@ -24,6 +24,10 @@ def bench(
         list[Path] | None,
         typer.Option(metavar="FILE", help="Take the clock from a build's report.json. Repeatable."),
     ] = None,
+    config: Annotated[
+        str | None,
+        typer.Option("--config", "-c", help="The core's size. Default: the 85F boards'."),
+    ] = None,
     plot: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Draw utilisation against size: .svg, .png or .pdf."),
@@ -34,7 +38,7 @@ def bench(
     from ..bench.setting import Setting
 
     chosen, models = reporting.choose(sections or (), plot)
-    with Setting(seed, report or (), models) as setting:
+    with Setting(seed, report or (), models, config) as setting:
         if as_json:
             results = {name: reporting.measure(name, chosen[name], setting) for name in chosen}
             print(json.dumps(reporting.as_json(setting, results), indent=1))

@@ -95,7 +95,8 @@ class Rates:
     def _cells(self, target: _Target, cost: CallCost, taken: Pace) -> list[str]:
         core = self._steps * target.clock_mhz * 1e6 / cost.cycles
         return [
-            f"{target.board or 'none has this size'}, {target.clock_mhz:g} MHz",
+            f"{target.board or 'none has this size'}, {target.config.macs} multipliers, "
+            f"{target.clock_mhz:g} MHz",
             target.link.upper(),
             taken.limit,
             *(_figure(rate) for rate in (self._steps / taken.seconds, core)),

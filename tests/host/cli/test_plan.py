@@ -105,7 +105,8 @@ def test_a_long_call_is_worked_out_from_short_ones(command, model_tiny, monkeypa
 def test_rates_follow_from_the_clock_and_the_links(command, monkeypatch):
     monkeypatch.setitem(sys.modules, "tidegate_sim.rtl", None)
     model = golden.FILES / "keras2_lstm_hard_sigmoid.keras"
-    rows, text = boards(command, model, "--chunk", 100_000), command("plan", model)
+    rows = boards(command, model, "--chunk", 100_000)
+    text = command("plan", model, "-c", BOARDS["ulx3s-85f"].config.name)
     assert rows.keys() == BOARDS.keys()
     uart, usb = rows["ulx3s-85f"], rows["ecpix5-85f"]
     assert (uart["link"], usb["link"], usb["real_time"]) == ("uart", "usb", None)
