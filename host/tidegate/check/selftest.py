@@ -76,7 +76,7 @@ def networks(config: Config, rng: np.random.Generator) -> dict[str, Network]:
             Dense("dense", ["lstm"], w=matrix(5, units), activation="sigmoid"),
         ),
         "every weight memory": network(Dense("dense", ["x"], w=filling)),
-        "a sum in tiles": network(Dense("dense", ["x"], w=matrix(3, too_many))),
+        "a sum in tiles": network(Dense("dense", ["x"], w=matrix(8, too_many))),
     }
 
 
