@@ -94,15 +94,8 @@ class Core(wiring.Component):
             bad_command=parser.bad_command,
         )
         settings, access = registers.settings, register(m, parser.access, "access")
-        frames = add("frames", FrameBuffer(config), narrow_inputs=settings.narrow_inputs)
-        turns = add(
-            "turns",
-            Turns(config),
-            settings=settings,
-            set_banks=registers.set_banks,
-            slot=frames.slot,
-            step=frames.step,
-        )
+        frames = add("frames", FrameBuffer(config), settings=settings)
+        turns = add("turns", Turns(config), settings=settings)
         reply_room = register(m, replies.room, "reply_room")
         sequencer = add(
             "sequencer", Sequencer(config), access=access, settings=settings, reply_room=reply_room
@@ -111,6 +104,9 @@ class Core(wiring.Component):
         wiring.connect(m, wiring.flipped(self.i), i)
         wiring.connect(m, parser.arrival, frames.arrival, turns.arrival)
         wiring.connect(m, parser.run, turns.run, sequencer.run)
+        wiring.connect(m, frames.stored, turns.stored)
+        wiring.connect(m, registers.banks, turns.banks)
+        wiring.connect(m, turns.backlog, parser.backlog)
         wiring.connect(m, turns.turn, sequencer.turn)
         wiring.connect(m, sequencer.issue, datapath.issue)
         wiring.connect(m, datapath.inputs, frames.read)
@@ -119,10 +115,7 @@ class Core(wiring.Component):
         answering = delay(m, parser.asking, 1 + READ_LATENCY, "answering")
         half = datapath.reply | register(m, registers.read_data, "register_data")
         m.d.comb += [
-            parser.frame_words.eq(settings.frame_words),
-            parser.frame_room.eq(~turns.turn.pending),
-            parser.sequencer_idle.eq(sequencer.idle),
-            registers.banks.eq(turns.banks),
+            parser.settings.eq(settings),
             registers.events.eq(datapath.events),
             registers.events.working.eq(working),
             replies.valid.eq(register(m, datapath.emit | answering, "reply_valid")),

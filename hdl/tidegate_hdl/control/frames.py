@@ -10,8 +10,9 @@ from ..config import Config
 from ..formats import Float21
 from ..pipeline import Pipeline, add_block, register
 from ..primitives import BlockRam
+from ..protocol import Settings
 from ..recoders import Widener
-from .ports import SLOTS, Arrival, InputRead
+from .ports import Arrival, InputRead, StoredFrame
 
 
 class FrameBuffer(wiring.Component):
@@ -27,10 +28,9 @@ class FrameBuffer(wiring.Component):
         self.config = config
         super().__init__(
             {
-                "narrow_inputs": In(16),  # as in Settings
+                "settings": In(Settings),  # say how many inputs are fp16
                 "arrival": In(Arrival()),  # the frames to store
-                "slot": Out(range(SLOTS)),  # of the latest frame
-                "step": Out(2),  # its Step
+                "stored": Out(StoredFrame()),  # the latest of them
                 "read": In(InputRead(config)),  # for the datapath
             }
         )
@@ -61,15 +61,15 @@ class FrameBuffer(wiring.Component):
     def _inputs(self, m: Module) -> Pipeline:
         """Each ``operand`` with its ``line`` and, if there is one, a set bit in ``lanes``."""
         lanes, lane_bits = self.config.lanes, exact_log2(self.config.lanes)
-        arrival = self.arrival
+        arrival, stored, narrow_inputs = self.arrival, self.stored, self.settings.narrow_inputs
         awaiting_step, second = Signal(reset_less=True), Signal(reset_less=True)
-        narrow_left = Signal(len(self.narrow_inputs) + 1, reset_less=True)
+        narrow_left = Signal(len(narrow_inputs) + 1, reset_less=True)
         wide = narrow_left[-1]  # the step's halfword is counted too
         m.d.sync += awaiting_step.eq(arrival.start | (awaiting_step & ~arrival.valid))
         with m.If(awaiting_step):
-            m.d.sync += self.step.eq(arrival.half)
+            m.d.sync += stored.step.eq(arrival.half)
         with m.If(arrival.start):
-            m.d.sync += [self.slot.eq(self.slot + 1), narrow_left.eq(self.narrow_inputs)]
+            m.d.sync += [stored.slot.eq(stored.slot + 1), narrow_left.eq(narrow_inputs)]
             m.d.sync += second.eq(0)
         with m.Elif(arrival.valid & wide):
             m.d.sync += second.eq(~second)
@@ -80,7 +80,7 @@ class FrameBuffer(wiring.Component):
         pair = Signal(32, reset_less=True)
         with m.If(arrival.valid):
             m.d.sync += pair.eq(Cat(pair[16:], arrival.half))
-        p = Pipeline(m, start=arrival.start, slot=self.slot, wide=wide)
+        p = Pipeline(m, start=arrival.start, slot=stored.slot, wide=wide)
         p.stage("parse", whole=arrival.valid & ~awaiting_step & (~wide | second))
         p.skip(0, pair=pair[: Float21.as_shape().size])
 

@@ -32,7 +32,6 @@ class Pacer(wiring.Component):
                 "run": In(Run()),  # the program is looked up while it is active
                 "turn": In(Turn(config)),  # the frame that the program runs on next
                 "reply_room": In(1),  # an instruction may start
-                "idle": Out(1),  # every frame so far has been issued
                 "start": Out(1),  # the first cycle of an instruction
                 "index": Out(range(config.program_words)),  # which it is
                 "last": Out(1),  # it ends the program
@@ -77,7 +76,7 @@ class Pacer(wiring.Component):
             go.eq(ready),
             self.turn.take.eq(ready & first),
             advance.eq(ready | (self.run.active & ~filled[-1] & ~advance)),
-            self.idle.eq(due & first & ~self.turn.pending),
+            self.turn.idle.eq(due & first & ~self.turn.pending),
             self.start.eq(go),
         ]
         with m.If(go):

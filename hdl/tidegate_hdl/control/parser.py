@@ -10,9 +10,9 @@ from amaranth.utils import exact_log2
 
 from ..bus import READ_LATENCY, Access
 from ..pipeline import register
-from ..protocol import Header, Opcode, Region
+from ..protocol import Header, Opcode, Region, Settings
 from .one_hot import OneHot
-from .ports import SLOTS, Arrival, Commands, Run
+from .ports import SLOTS, Arrival, Backlog, Commands, Run
 
 _SETTLE_CYCLES = READ_LATENCY + 8  # until a reply's last word shows in the queue
 _POUR_MARGIN_BITS = 3  # more words than can arrive while the count catches up
@@ -56,12 +56,10 @@ class Parser(wiring.Component):
     """To every block that takes part in a RUN."""
     arrival: Out(Arrival())
     """A RUN's frames."""
-    frame_words: In(16)
-    """As in ``Settings``."""
-    frame_room: In(1)
-    """Another frame may arrive."""
-    sequencer_idle: In(1)
-    """Every frame so far has been issued."""
+    backlog: In(Backlog())
+    """Holds back the next frame, and the end of the RUN."""
+    settings: In(Settings)
+    """Say how long a frame is."""
     working: Out(1)
     """On a WRITE or a RUN."""
     busy: Out(1)
@@ -84,9 +82,10 @@ class Parser(wiring.Component):
         )
         offset = Signal(len(header.offset), reset_less=True)
         region = Signal.like(header.region, reset_less=True)
+        frame_words = self.settings.frame_words
         # Each counter runs one ahead, so that its sign says that nothing is left.
         items_left = Signal(len(header.count) + 1, reset_less=True)
-        words_left = Signal(len(self.frame_words) + 1, reset_less=True)
+        words_left = Signal(len(frame_words) + 1, reset_less=True)
         timer = Signal(range(-1, self.flush_cycles + 1), reset_less=True)
         no_items, no_words, timed_out = items_left[-1], words_left[-1], timer[-1]
 
@@ -116,13 +115,13 @@ class Parser(wiring.Component):
         state.move("read_word", "read")
 
         state.move("frame_wait", "finish", no_items)
-        state.move("frame_wait", "frame_start", ~no_items & self.frame_room)
+        state.move("frame_wait", "frame_start", ~no_items & self.backlog.room)
         state.move("frame_start", "frame")
         state.move("frame", "frame_end", have & no_words)
         state.move("frame_end", "frame_gap")
-        state.move("frame_gap", "frame_wait")  # frame_room takes this long to fall
+        state.move("frame_gap", "frame_wait")  # the backlog's room takes this long to fall
         next_input = state.frame_start | (state.frame & have & ~no_words)
-        state.move("finish", "flush", self.sequencer_idle)
+        state.move("finish", "flush", self.backlog.empty)
         state.move("flush", "pad", timed_out)
         state.move("pad", "settle")
         state.move("settle", "fetch", timed_out)
@@ -151,7 +150,7 @@ class Parser(wiring.Component):
         with m.Else():
             m.d.sync += items_left.eq(items_left - count_item)
         count_word = register(m, state.frame_wait | next_input, "counting_word")
-        m.d.sync += words_left.eq(Mux(state.frame_wait, self.frame_words, words_left - count_word))
+        m.d.sync += words_left.eq(Mux(state.frame_wait, frame_words, words_left - count_word))
         m.d.sync += timer.eq(
             Mux(state.finish, self.flush_cycles, Mux(state.pad, _SETTLE_CYCLES, timer - 1))
         )

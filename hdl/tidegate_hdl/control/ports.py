@@ -3,7 +3,7 @@
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..config import Config
+from ..config import MAX_STREAMS, Config
 from ..formats import Float21
 
 SLOTS = 4
@@ -50,6 +50,42 @@ class Arrival(wiring.Signature):
         )
 
 
+class StoredFrame(wiring.Signature):
+    """From the frame buffer, about the latest frame to arrive."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            {
+                "slot": Out(range(SLOTS)),  # where its inputs are
+                "step": Out(2),  # its Step
+            }
+        )
+
+
+class Backlog(wiring.Signature):
+    """To the parser, about the frames that have arrived."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            {
+                "room": Out(1),  # another may arrive
+                "empty": Out(1),  # every one has been issued
+            }
+        )
+
+
+class Banks(wiring.Signature):
+    """From the registers, through which the host sets and reads each stream's latest bank."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            {
+                "load": Out(1),  # a pulse once ``Settings.banks`` is written
+                "latest": In(MAX_STREAMS),  # for ``Status.banks``
+            }
+        )
+
+
 def context_layout(config: Config) -> data.StructLayout:
     """What a frame's instructions need to know about its stream."""
     return data.StructLayout(
@@ -74,6 +110,7 @@ class Turn(wiring.Signature):
                 "pending": Out(1),  # until it is taken; no other frame arrives meanwhile
                 "context": Out(context_layout(config)),
                 "take": In(1),  # a pulse as its first instruction starts
+                "idle": In(1),  # every frame so far has been issued
             }
         )
 

@@ -10,10 +10,11 @@ from amaranth.lib.wiring import In, Out
 
 from .. import protocol
 from ..bus import READ_LATENCY, Access, listen
-from ..config import MAX_STREAMS, Config
+from ..config import Config
 from ..memory.parts import Memory
 from ..pipeline import assemble, delay, register
 from ..protocol import Identity, MemoryIdentity, Region, Settings, Status
+from .ports import Banks
 
 
 class Events(data.Struct):
@@ -41,10 +42,9 @@ class Registers(wiring.Component):
                 "access": In(Access),  # the bus
                 "read_data": Out(16),  # zero, or the answer to a read on the bus
                 "settings": Out(Settings),  # as the host last wrote them
-                "set_banks": Out(1),  # a pulse once ``settings.banks`` is written
+                "banks": Out(Banks()),  # which the turns keep
                 "restart": In(1),  # a pulse that clears what Status says of the latest RUN
                 "events": In(Events),  # from the datapath, but for ``working``
-                "banks": In(MAX_STREAMS),  # for Status
                 "bad_command": In(1),  # for Status
                 "fault": Out(1),  # Status shows one
             }
@@ -59,7 +59,7 @@ class Registers(wiring.Component):
         for n in places:
             with m.If(p.strobes[n]):
                 m.d.sync += settings.as_value().word_select(n, 16).eq(p.data)
-        m.d.sync += self.set_banks.eq(p.strobes[Settings.as_shape()["banks"].offset // 16])
+        m.d.sync += self.banks.load.eq(p.strobes[Settings.as_shape()["banks"].offset // 16])
         m.d.comb += self.settings.eq(settings)
 
         status = self._status(m)
@@ -117,7 +117,7 @@ class Registers(wiring.Component):
             Status,
             "status",
             cycles=Cat(low[:-1], high),
-            banks=self.banks,
+            banks=self.banks.latest,
             saturations=tally(events.saturation, "saturations"),
             clean_instructions=tally(
                 delay(m, events.instruction_end, 1, "ended") & ~operand_fault, "clean_instructions"

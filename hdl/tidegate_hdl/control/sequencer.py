@@ -49,7 +49,6 @@ class Sequencer(wiring.Component):
                 "run": In(Run()),  # the program is looked up while it is active
                 "turn": In(Turn(config)),  # the frame that the program runs on next
                 "reply_room": In(1),  # an instruction may start
-                "idle": Out(1),  # every frame so far has been issued
                 "issue": Out(Issue(config)),  # the program, unrolled
             }
         )
@@ -60,7 +59,6 @@ class Sequencer(wiring.Component):
         pacer = add_block(m, "pacer", Pacer(self.config), **inputs)
         wiring.connect(m, wiring.flipped(self.run), pacer.run)
         wiring.connect(m, wiring.flipped(self.turn), pacer.turn)
-        m.d.comb += self.idle.eq(pacer.idle)
 
         p = Pipeline(m)
         p.skip(1, start=pacer.start, index=pacer.index, last=pacer.last, context=pacer.context)

@@ -9,7 +9,7 @@ from ..config import MAX_STREAMS, Config
 from ..isa import Step
 from ..pipeline import register
 from ..protocol import Settings
-from .ports import SLOTS, Arrival, Run, Turn
+from .ports import Arrival, Backlog, Banks, Run, StoredFrame, Turn
 
 
 class Turns(wiring.Component):
@@ -19,36 +19,38 @@ class Turns(wiring.Component):
         super().__init__(
             {
                 "settings": In(Settings),  # the streams, and where each keeps its vectors
-                "set_banks": In(1),  # a pulse that loads ``banks`` from the settings
+                "banks": In(Banks()),  # swapped here as each stream takes a step
                 "run": In(Run()),  # its start goes back to the first stream
                 "arrival": In(Arrival()),  # its end makes a turn pending
-                "slot": In(range(SLOTS)),  # where that frame is in the frame buffer
-                "step": In(2),  # its Step
+                "stored": In(StoredFrame()),  # the frame that has arrived
                 "turn": Out(Turn(config)),  # that frame, with its stream's context
-                "banks": Out(MAX_STREAMS),  # as in Status
+                "backlog": Out(Backlog()),  # at most that one frame waits
             }
         )
 
     def elaborate(self, platform: Platform | None) -> Module:
         m = Module()
         context, settings = self.turn.context, self.settings
+        banks, step = self.banks.latest, self.stored.step
         stream = Signal(range(MAX_STREAMS))
         whose = register(m, Cat(stream == n for n in range(MAX_STREAMS)), "whose")
         wraps = register(m, stream == settings.last_stream[: len(stream)], "wraps")
         taken = register(m, self.turn.take, "taken")
-        swapped = self.banks ^ Mux(
-            register(m, self.turn.take & context.swaps, "swapping"), whose, 0
-        )
+        swapped = banks ^ Mux(register(m, self.turn.take & context.swaps, "swapping"), whose, 0)
         m.d.sync += [
             self.turn.pending.eq(self.arrival.end | (self.turn.pending & ~self.turn.take)),
-            self.banks.eq(Mux(self.set_banks, settings.banks, swapped)),
-            context.slot.eq(self.slot),
-            context.reset.eq(self.step == Step.RESET),
-            context.hold.eq(self.step == Step.HOLD),
-            context.swaps.eq((self.step != Step.HOLD) & ~settings.resumes[0]),
+            banks.eq(Mux(self.banks.load, settings.banks, swapped)),
+            context.slot.eq(self.stored.slot),
+            context.reset.eq(step == Step.RESET),
+            context.hold.eq(step == Step.HOLD),
+            context.swaps.eq((step != Step.HOLD) & ~settings.resumes[0]),
         ]
         with m.If(self.arrival.end):
-            m.d.sync += context.latest_bank.eq((self.banks & whose).any())
+            m.d.sync += context.latest_bank.eq((banks & whose).any())
+        m.d.comb += [
+            self.backlog.room.eq(~self.turn.pending),
+            self.backlog.empty.eq(self.turn.idle),
+        ]
 
         counters = [
             (stream, 0, 1),

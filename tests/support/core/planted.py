@@ -130,12 +130,12 @@ FAULTS = [
         "sums outlive a step": (" | self.last_instruction", ""),
     }),
     *in_module("control/turns", PROGRAMS, {
-        "a held step swaps banks": ("(self.step != Step.HOLD) & ", ""),
+        "a held step swaps banks": ("(step != Step.HOLD) & ", ""),
         "a resumed step swaps banks": (" & ~settings.resumes[0]", ""),
         "a run starts where the last ended": ("self.run.start | ", ""),
     }),
     *in_module("control/frames", PROGRAMS, {
-        "frames overwrite each other": ("self.slot + 1", "self.slot"),
+        "frames overwrite each other": ("stored.slot + 1", "stored.slot"),
         "each half of a wide input is an input": (" & (~wide | second)", ""),
     }),
     *in_module("control/pacer", PROGRAMS, {
