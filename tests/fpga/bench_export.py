@@ -95,6 +95,9 @@ async def the_driver_gets_the_models_bits(dut):
         with tidegate.open(link, config="tiny") as device:
             return device.load(network).run({"x": x})["gru"].tobytes()
 
+    if hasattr(dut, "m_axi_arvalid"):
+        bus = axi.AxiBus.from_prefix(dut, "m_axi")
+        axi.AxiRam(bus, dut.aclk, dut.aresetn, reset_active_level=False, size=1 << 32)
     link = await AxiLink(dut).start()
     link.pause(link.source, link.sink)
     assert await bridge(run)(link) == run("model")
@@ -110,6 +113,8 @@ async def registers_read_write_and_refuse(dut):
     assert (await lite.write(Register.REPLY_WORDS + 1, b"\xaa")).resp == axi.AxiResp.OKAY
     assert await lite.read_dword(Register.REPLY_WORDS) == 0x1122AA44
     assert await lite.read_dword(Register.INTERRUPT_ENABLE) == 0
+    control = await lite.read(Register.CONTROL, 4)
+    assert (control.data, control.resp) == (bytes(4), axi.AxiResp.OKAY)
     assert (await lite.write(Register.FLAGS, bytes(4))).resp == axi.AxiResp.SLVERR
     assert (await lite.read(0x3C, 4)).resp == axi.AxiResp.SLVERR
 

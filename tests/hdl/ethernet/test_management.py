@@ -21,6 +21,11 @@ LINK_PULSES = [
 WRITES = [*LINK_PULSES, (0, 0x1140 | 1 << 9)]
 
 
+def frames(phy):
+    """The bits that write ``WRITES`` to one address."""
+    return "".join(f"{'1' * 32}0101{phy:05b}{number:05b}10{value:016b}" for number, value in WRITES)
+
+
 def simulate(block, bench):
     simulator = Simulator(block)
     simulator.add_clock(1 / FASTEST_HZ)
@@ -62,6 +67,5 @@ def test_the_writes_are_clause_22_frames(phy):
             before = mdc, mdio
 
     simulate(block, bench)
-    frames = (f"{'1' * 32}0101{phy:05b}{number:05b}10{value:016b}" for number, value in WRITES)
-    assert "".join(map(str, bits)) == "".join(frames)
+    assert "".join(map(str, bits)) == frames(phy)
     assert FASTEST_HZ / (2 << len(block.time.cycle)) <= 2.5e6

@@ -1,9 +1,10 @@
-"""The quick tests reach the framing's statements and branches, behind a UART and on Ethernet."""
+"""The quick tests reach the statements and branches of the framing and the transceivers."""
 
 from pathlib import Path
 
 import pytest
 
+from hdl.link.test_transceivers import QUICK_BIT_CYCLES, uart, ulpi
 from hdl.test_coverage import counts_after, missed_lines
 from support.links.cores import Repeater
 from support.links.network import LEASE_CYCLES
@@ -38,3 +39,11 @@ def test_line_coverage_behind_ethernet(tmp_path):
         Repeater(), ethernet.BOARD, Phy(), link_clock_hz=rgmii.LINK_HZ, lease_cycles=LEASE_CYCLES
     )
     assert_all_but_one_branch_is_reached(system, counts)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["uart", "ulpi"])
+def test_line_coverage_of_a_transceiver(tmp_path, name):
+    points = counts_after(tmp_path, Path(__file__).with_name("test_transceivers.py"), "-k", name)
+    assert len(points) > 30
+    assert not missed_lines(uart(QUICK_BIT_CYCLES) if name == "uart" else ulpi(), points)

@@ -192,7 +192,7 @@ FAULTS = [
     *in_module("ethernet/composer", ENDPOINT, {
         "the gap is a byte short": ("Signal(tail_bytes - 1,", "Signal(tail_bytes - 2,"),
     }),
-    *in_module("link/ulpi", "hdl/link/test_ulpi.py", {
+    *in_module("link/ulpi", "hdl/link/test_transceivers.py::test_ulpi", {
         "a write that was cut counts": ("m.Elif(~self.dir)", "m.Else()"),
         "a packet that was cut goes on": ('("packet", "end")', '("packet", "packet")'),
     }),

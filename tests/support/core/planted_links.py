@@ -1,4 +1,4 @@
-"""Faults to plant in the sessions and round the Ethernet endpoint."""
+"""Faults to plant in the sessions, the UART, the AXI ports and round the Ethernet endpoint."""
 
 from .planted import ENDPOINT, in_module
 
@@ -7,6 +7,8 @@ STRANGER = DATAGRAM + "another_is_told_that_it_is_busy_and_even_with_the_token_d
 HEIR = DATAGRAM + "no_reply_of_one_session_goes_to_the_next"
 DAMAGED = DATAGRAM + "a_sound_packet_in_a_damaged_frame_is_ignored"
 MANAGEMENT = "hdl/ethernet/test_management.py"
+UART = "hdl/link/test_transceivers.py::test_uart"
+EXPORT = "fpga/test_export.py::test_icarus_passes_the_axi_benches_with_no_x"
 BOARDS = "fpga/test_boards.py::test_"
 DELAYS = BOARDS + "each_phy_gets_its_delays_and_straps[ecpix5-85f-80-0-4]"
 ADDRESS = BOARDS + "the_address_is_only_the_contents_of_luts_so_a_seed_holds_for_every_address"
@@ -23,6 +25,17 @@ FAULTS = [
     }),
     *in_module("link/datagram", DAMAGED, {
         "a damaged frame's packet counts": ("sound.eq(datagrams.intact)", "sound.eq(1)"),
+    }),
+    *in_module("link/uart", UART, {
+        "a glitch is a start bit": ("(left == _FRAME_BITS) & line", "0"),
+        "bits are sampled at their ends": ("(1 << _PHASE_BITS - 1) + 2 * self.step", "0"),
+    }),
+    *in_module("axi/lite", EXPORT, {
+        "a write ignores its strobes": ("(lane & bus.awready)", "bus.awready"),
+        "every address can be read": ("Mux(self.readable, OKAY, SLVERR)", "OKAY"),
+    }),
+    *in_module("axi/system", EXPORT, {
+        "an interrupt needs no enable": ("(pending & enable).any()", "pending.any()"),
     }),
     *in_module("ethernet/cursor", ENDPOINT, {
         "IP options end a byte early": ("options == 1", "options == 2"),
