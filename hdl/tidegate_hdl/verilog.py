@@ -4,7 +4,7 @@ import gc
 import re
 
 from amaranth.back import verilog
-from amaranth.hdl import Value
+from amaranth.hdl import Const, Value
 from amaranth.hdl._ir import PortDirection
 from amaranth.lib import wiring
 
@@ -23,6 +23,7 @@ def to_verilog(component: wiring.Component, name: str = "top", *, locations: boo
     ports = {
         "_".join(map(str, path)): (Value.cast(value), directions[member.flow])
         for path, member, value in component.signature.flatten(component)
+        if not isinstance(value, Const)  # such as an always-ready stream's `ready`
     }
     collecting = gc.isenabled()
     gc.disable()  # it would spend half of the time searching a netlist that holds no garbage

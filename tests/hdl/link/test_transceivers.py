@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import pytest
-from amaranth import Signal
 
 from hdl.link.bench_ulpi import START_CYCLES
 from tidegate_hdl.link.uart import UartTransceiver
@@ -14,9 +13,7 @@ QUICK_BIT_CYCLES = 8.3  # near the fewest allowed, and not a whole number
 
 
 def uart(bit_cycles):
-    block = UartTransceiver(clock_hz=bit_cycles * 1e6, baud=1_000_000)
-    block.o.ready = Signal()  # it is never read, and a constant cannot be a port
-    return block
+    return UartTransceiver(clock_hz=bit_cycles * 1e6, baud=1_000_000)
 
 
 def ulpi():
