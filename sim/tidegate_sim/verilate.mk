@@ -1,11 +1,25 @@
-# Verilator's own makefile, with its run-time library compiled once, into RUNTIME, for all designs.
+# Verilator's own makefile, with its run-time library and header compiled once, into RUNTIME.
 include Vtop.mk
 
 RUNTIME_OBJS = $(addprefix $(RUNTIME)/,$(VK_GLOBAL_OBJS))
+RUNTIME_FLAGS := $(CXXFLAGS) $(filter-out -MMD,$(CPPFLAGS))
+HEADER = $(RUNTIME)/verilated$(OPT_FAST).h
 
 # Renamed into place, because other builds share the folder.
+INTO_PLACE = $@.$$$$ && mv $@.$$$$ $@
+
 $(RUNTIME)/%.o: | $(VERILATOR_ROOT)/include/%.cpp
-	$(CXX) -Og $(CXXFLAGS) $(filter-out -MMD,$(CPPFLAGS)) -c -o $@.$$$$ $| && mv $@.$$$$ $@
+	$(CXX) -Og $(RUNTIME_FLAGS) -c $| -o $(INTO_PLACE)
+
+$(HEADER):
+	echo '#include "verilated.h"' > $(INTO_PLACE)
+
+$(HEADER).gch: | $(HEADER)
+	$(CXX) $(OPT_FAST) $(RUNTIME_FLAGS) -x c++-header $| -o $(INTO_PLACE)
+
+# The header takes longer to compile than a small design. Verilator sees to a large one's itself.
+Vtop__ALL.o $(VK_USER_OBJS): | $(HEADER).gch
+Vtop__ALL.o $(VK_USER_OBJS): CXXFLAGS += -include $(HEADER)
 
 # Python may already have loaded an older libstdc++ than the compiler's.
 ifeq ($(UNAME_S),Linux)
