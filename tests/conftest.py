@@ -1,11 +1,13 @@
 """Devices, options and settings for every test."""
 
+import gc
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the cores are for pytest's own workers
+gc.set_threshold(50_000)  # netlists and graphs are many objects, and little garbage
 
 settings.register_profile(
     "seeded",
@@ -28,6 +30,10 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection searches torch, onnx and all the tests
+
+
 def device_fixture(kind, config):
     @pytest.fixture(scope="session")
     def fixture():
@@ -42,7 +48,17 @@ def device_fixture(kind, config):
 model_tiny = device_fixture("model", "tiny")
 model_85f = device_fixture("model", "ecp5-85f")
 rtl_tiny = device_fixture("rtl", "tiny")
-rtl_85f = device_fixture("rtl", "ecp5-85f")
+rtl_85f = device_fixture("rtl", "ecp5-85f")  # takes a minute to build, so only for slow tests
+
+
+@pytest.fixture(scope="session")
+def rtl_laned():
+    import tidegate
+    from support.core.configs import LANED, LUT_LANES
+    from tidegate_sim.rtl import RtlLink
+
+    with tidegate.open(RtlLink(LANED, lut_lanes=LUT_LANES[LANED])) as device:
+        yield device
 
 
 @pytest.fixture(scope="session")

@@ -58,6 +58,7 @@ def test_icarus_passes_the_axi_benches_with_no_x(exported):
     run_bench(exported / "tidegate.v", BENCH, top="tidegate", simulator="icarus")
 
 
+@pytest.mark.slow
 def test_lint_finds_nothing_and_no_module_is_missing(exported):
     assert "%Warning" not in verilator().run("verilator", "--lint-only", exported / "tidegate.v")
 

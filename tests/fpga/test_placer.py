@@ -65,6 +65,7 @@ def test_no_hop_of_a_pipeline_that_crosses_the_chip_is_too_long_for_a_cycle(site
     assert max(wire_delay(*np.abs(b - a)) for a, b in pairwise(path)) < 1000 / 175
 
 
+@pytest.mark.slow
 def test_a_seed_gives_one_placement(sites):
     assert placed(1) == sites != placed(2)
 

@@ -86,6 +86,7 @@ def test_a_carry_chains_input_is_swapped_only_within_its_pair(result):
     assert entries == {"A", "B"}
 
 
+@pytest.mark.slow
 def test_a_router_keeps_nothing_from_one_placement_to_the_next(result):
     assert routed(budgets=[PinBudget("out", output_ns=4)])[0] == result[0]
 

@@ -80,6 +80,7 @@ def wait_for_a_frame(link):
         link.exchange(run([], [Step.RUN] * 2, np.ones((2, LENGTH)))[0][:-8], 8)
 
 
+@pytest.mark.slow
 def test_the_array_stands_still_whenever_it_has_no_work(measure):
     busy, _ = measure("busy")
     for total, in_array in (

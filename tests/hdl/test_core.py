@@ -37,7 +37,13 @@ QUEUE_WORDS = ReplyQueue().depth_words
 @pytest.mark.parametrize(
     ("config", "lut_lanes", "rounds"),
     [
-        pytest.param(Config(columns=2, vector_words=64, lanes=2, **_SMALL), 0, 1, id="2"),
+        pytest.param(
+            Config(columns=2, vector_words=64, lanes=2, **_SMALL),
+            0,
+            1,
+            id="2",
+            marks=pytest.mark.slow,
+        ),
         pytest.param(Config(columns=6, vector_words=128, **_SMALL), 0, 1, id="6"),
         pytest.param(LANED, 1, 12, id="laned", marks=pytest.mark.slow),
         pytest.param(get_config("ecp5-85f"), 1, 1, id="ecp5-85f", marks=pytest.mark.slow),

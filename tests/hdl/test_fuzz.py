@@ -104,15 +104,15 @@ def test_the_core_never_hangs_and_always_recovers(make, cases):
     link.close()
 
 
-@pytest.mark.parametrize("cases", [8, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [pytest.param(partial(loose_commands, opcodes=Opcode), id="loose_commands"), damaged_script],
 )
-def test_a_core_with_a_memory_always_recovers(make, cases):
+def test_a_core_with_a_memory_always_recovers(make):
     """A script that makes no sense may stop the core, but must never misuse the SDRAM."""
     link, model = FuzzedLink(TINY, memory=ULX3S_SDRAM), ModelLink(TINY, memory=ULX3S_SDRAM)
-    for seed in range(cases):
+    for seed in range(300):
         rng = np.random.default_rng(seed)
         words = make(rng)
         link.offer(words, int(rng.integers(2 * len(words), 12 * len(words))))

@@ -13,14 +13,15 @@ from tidegate_hdl.protocol import Opcode, Region, header
 from tidegate_sim.model import ModelLink, StopwatchLink
 from tidegate_sim.rtl import RtlLink
 
-BOARDS = [
-    pytest.param((ULX3S_SDRAM, 175), id="ulx3s"),
-    pytest.param((COLORLIGHT_SDRAM, 175), id="colorlight", marks=pytest.mark.slow),
-    pytest.param((ECPIX5_DDR3, 225), id="ecpix5", marks=pytest.mark.slow),
-]
+pytestmark = pytest.mark.slow  # each board's core is a build; test_fetcher.py is the quick slice
+BOARDS = {
+    "ulx3s": (ULX3S_SDRAM, 175),
+    "colorlight": (COLORLIGHT_SDRAM, 175),
+    "ecpix5": (ECPIX5_DDR3, 225),
+}
 
 
-@pytest.fixture(params=BOARDS)
+@pytest.fixture(params=BOARDS.values(), ids=BOARDS)
 def board(request):
     return dict(zip(("memory", "clock_mhz"), request.param, strict=True))
 
@@ -33,10 +34,9 @@ def rtl(board):
     link.close()
 
 
-@pytest.mark.parametrize("seeds", [range(20), pytest.param(range(20, 220), marks=pytest.mark.slow)])
-def test_random_scripts_anywhere_in_the_memory(rtl, seeds):
+def test_random_scripts_anywhere_in_the_memory(rtl):
     model = ModelLink(TINY, memory=rtl.memory)
-    for seed in seeds:
+    for seed in range(220):
         address = int(np.random.default_rng(seed).integers(rtl.memory.blocks - 2000))
         agree(rtl, model, RandomScript(TINY, seed, address).job(1 + seed % 4))
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tidegate
+from support.core.configs import LANED, LUT_LANES, TINY
 from support.networks import (
     assert_same_bits,
     play,
@@ -19,6 +20,7 @@ from tidegate.runtime.estimate import estimate
 from tidegate.runtime.executor import steps_at_once
 from tidegate_hdl.config import get_config
 from tidegate_sim.model import StopwatchLink
+from tidegate_sim.rtl import RtlLink
 
 slow = pytest.mark.slow
 
@@ -29,15 +31,10 @@ def assert_agree(rtl, model, network, x, **controls):
     )
 
 
+@slow
 @pytest.mark.parametrize(
     ("inputs", "units", "steps", "streams"),
-    [
-        (128, 128, 8, 1),
-        (17, 33, 6, 20),
-        (200, 130, 1, 3),
-        pytest.param(128, 128, 256, 1, marks=slow),
-        pytest.param(17, 33, 256, 256, marks=slow),
-    ],
+    [(128, 128, 8, 1), (17, 33, 6, 20), (200, 130, 1, 3), (128, 128, 256, 1), (17, 33, 256, 256)],
 )
 def test_a_resident_lstm(rtl_85f, model_85f, inputs, units, steps, streams):
     network = single(LSTM, inputs, units)
@@ -64,7 +61,8 @@ def test_networks_too_big_for_the_device(rtl_tiny, model_85f, seed):
     assert_agree(rtl_tiny, model_85f, network, random_inputs(network, 3, 2), **controls)
 
 
-@pytest.mark.parametrize("steps", [10, pytest.param(4000, marks=slow)])
+@slow
+@pytest.mark.parametrize("steps", [10, 4000])
 def test_rnnoise(rtl_85f, model_85f, trained_models, steps):
     assert_agree(rtl_85f, model_85f, rnnoise(trained_models), {"features": features(steps)})
 
@@ -90,13 +88,17 @@ def test_saturations_are_counted_alike(rtl_tiny, model_tiny):
     assert programs[0].saturations == programs[1].saturations > 1000
 
 
-def measured_cycles(device, network, streams, steps=6):
-    """The counter's cycles for each step by which one run is longer than another."""
-    program, totals = device.load(network), []
-    for length in (1, steps, 2 * steps):
-        before = device.cycles
-        program.run(random_inputs(network, length, streams))
-        totals.append(device.cycles - before)
+def measured_cycles(link, network, streams, steps):
+    """The counter's cycles for each step by which one run is longer than another.
+
+    The chip is the network's own: moving in after another test's model would lengthen one run.
+    """
+    with tidegate.open(link) as device:
+        program, totals = device.load(network), []
+        for length in (1, steps, 2 * steps):
+            before = device.cycles
+            program.run(random_inputs(network, length, streams))
+            totals.append(device.cycles - before)
     return (totals[2] - totals[1]) / (steps * streams)
 
 
@@ -117,7 +119,7 @@ def measured_cycles(device, network, streams, steps=6):
         *((random_network(seed, largest=40), 1) for seed in range(5)),
     ],
 )
-def test_the_estimate_is_within_two_percent(rtl_tiny, monkeypatch, network, streams):
+def test_the_estimate_is_within_two_percent(monkeypatch, network, streams):
     expected, stages = estimate(network, "tiny", streams).cycles_per_step, Plan.stages
 
     # These runs are short, and the estimate is of the stages that a long one takes.
@@ -125,7 +127,7 @@ def test_the_estimate_is_within_two_percent(rtl_tiny, monkeypatch, network, stre
         return stages(plan, shape._replace(steps=steps_at_once(plan, shape.streams)))
 
     monkeypatch.setattr(Plan, "stages", long_stages)
-    measured = measured_cycles(rtl_tiny, network, streams, steps=16)  # whole runs of a swept tile
+    measured = measured_cycles(RtlLink(TINY), network, streams, 16)  # whole runs of a swept tile
     assert measured == pytest.approx(expected, rel=0.02)
 
 
@@ -133,18 +135,23 @@ def test_the_estimate_is_within_two_percent(rtl_tiny, monkeypatch, network, stre
     ("kind", "inputs", "units", "most"),
     [(LSTM, 128, 128, 704), (LSTM, 1, 32, 100), (GRU, 64, 96, 288)],
 )
-def test_a_step_by_the_counter(rtl_85f, kind, inputs, units, most):
-    network = single(kind, inputs, units)
-    assert (
-        measured_cycles(rtl_85f, network, 1, steps=3) == estimate(network).cycles_per_step <= most
-    )
+@pytest.mark.parametrize("core", [StopwatchLink, pytest.param(RtlLink, marks=slow)])
+def test_a_step_by_the_counter(core, kind, inputs, units, most):
+    network, link = single(kind, inputs, units), core(get_config("ecp5-85f"))
+    assert measured_cycles(link, network, 1, steps=3) == estimate(network).cycles_per_step <= most
+
+
+@pytest.mark.parametrize(("kind", "inputs", "units"), [(LSTM, 32, 32), (LSTM, 1, 8), (GRU, 17, 24)])
+def test_a_step_by_the_counter_on_four_lanes(kind, inputs, units):
+    network, link = single(kind, inputs, units), RtlLink(LANED, lut_lanes=LUT_LANES[LANED])
+    assert measured_cycles(link, network, 1, steps=3) == estimate(network, LANED).cycles_per_step
 
 
 @pytest.mark.parametrize("seed", [*range(4), *(pytest.param(n, marks=slow) for n in range(4, 40))])
 def test_calls_in_turn_give_the_models_bits_and_cost_what_a_rehearsal_says(model_85f, seed):
     rng = np.random.default_rng(seed)
     networks = [random_network(3 * seed + n, size, depth=2) for n, size in enumerate((6, 12, 50))]
-    stopwatch = tidegate.open(StopwatchLink(get_config("tiny")))
+    stopwatch = tidegate.open(StopwatchLink(TINY))
     with tidegate.open("rtl", "tiny") as rtl:
         streams = [[d.load(n).stream() for d in (rtl, stopwatch, model_85f)] for n in networks]
         for turn, n in enumerate(rng.integers(3, size=9).tolist()):

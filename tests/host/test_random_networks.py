@@ -51,8 +51,9 @@ def test_a_displaced_head_gives_the_bits_of_one_that_is_named(rtl_tiny, model_85
     ("rtl", "most", "examples"),
     [
         ("rtl_tiny", 20, 40),
-        ("rtl_85f", 40, 10),
+        ("rtl_laned", 30, 10),
         pytest.param("rtl_tiny", 70, 1000, marks=pytest.mark.slow),
+        pytest.param("rtl_85f", 40, 10, marks=pytest.mark.slow),
         pytest.param("rtl_85f", 150, 40, marks=pytest.mark.slow),
     ],
 )

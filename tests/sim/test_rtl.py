@@ -90,6 +90,7 @@ def test_a_closed_link_refuses_and_leaves_others_running():
     assert second.exchange(words(1), 4) == words(1)
 
 
+@pytest.mark.slow
 def test_the_trace_shows_a_command_without_reply_run_to_its_end(tmp_path):
     link = EchoLink(tmp_path / "echo.vcd")
     link.exchange(words(WORK), 0)
@@ -109,7 +110,10 @@ def test_a_trace_can_be_fst(tmp_path):
     assert b"Verilated" in (tmp_path / "echo.fst").read_bytes()[:400]
 
 
-@pytest.mark.parametrize(("name", "message"), [("a.txt", ".vcd or .fst"), ("no/a.vcd", "write")])
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("a.txt", ".vcd or .fst"), pytest.param("no/a.vcd", "write", marks=pytest.mark.slow)],
+)
 def test_a_trace_that_cannot_be_written_is_refused(tmp_path, name, message):
     with pytest.raises(InputError, match=message):
         EchoLink(tmp_path / name)

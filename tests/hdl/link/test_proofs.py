@@ -56,7 +56,7 @@ DEEP_BUGS = [
 ]
 
 INDUCTION_CYCLES = 6
-QUICK = {"crossing", "session", "stream decoder", "transmitter"}
+QUICK = {"crossing", "session"}
 
 
 def proof(name, *bug):

@@ -47,7 +47,14 @@ def test_any_core_clock_and_a_host_three_percent_off(core_hz, error):
     check(UartPipe(board).link(), 300, np.arange(300) % 3)
 
 
-@pytest.mark.parametrize(("words", "repeats"), [(6000, 0), (600, 10), (6000, 1)])
+@pytest.mark.parametrize(
+    ("words", "repeats"),
+    [
+        pytest.param(6000, 0, marks=pytest.mark.slow),
+        pytest.param(600, 10, marks=pytest.mark.slow),
+        (6000, 1),
+    ],
+)
 def test_a_16_ms_latency_timer_delays_only_the_end(words, repeats):
     pipe = UartPipe(UartBoard("repeater"), latency_ms=16)
     link = pipe.link()

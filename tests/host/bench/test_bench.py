@@ -35,6 +35,7 @@ def test_steady_state_leaves_out_loading_and_draining(rtl_tiny, streams):
     assert rate.macs == 4 * 12 * (5 + 12)
 
 
+@pytest.mark.slow
 def test_a_warm_call_on_a_board_counts_its_data_and_no_loading():
     stack, rng, board = (64, [(LSTM, 40)]), np.random.default_rng(0), BOARDS["ecpix5-85f"]
     with with_memory("rtl", "tiny") as device:

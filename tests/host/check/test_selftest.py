@@ -27,13 +27,15 @@ def faults(device, **options):
     return dict(selftest.checks(device, load_seconds=0, **options))
 
 
-def test_a_sound_memory_passes_and_weights_then_come_from_it():
-    with with_memory("rtl", "tiny") as device:
+@pytest.mark.parametrize("kind", ["model", pytest.param("rtl", marks=pytest.mark.slow)])
+def test_a_sound_memory_passes_and_weights_then_come_from_it(kind):
+    with with_memory(kind, "tiny") as device:
         found = faults(device, memory_bytes=1 << 16)
     assert not any(found.values())
     assert sum(name.startswith("memory's") for name in found) == 3
 
 
+@pytest.mark.slow
 def test_a_dead_address_line_is_named_and_no_network_is_tried():
     link = RtlLink(TINY, memory=ULX3S_SDRAM, clock_mhz=175)
     damage(link, row_bits=1 << 3)

@@ -74,7 +74,6 @@ def assert_plan_is_true(command, device, model, steps=None, streams=1, board=Non
     ("board", "examples"),
     [
         (None, 6),
-        ("ulx3s-85f", 6),
         *(pytest.param(board, 60, marks=pytest.mark.slow) for board in (None, *BOARDS)),
     ],
 )
@@ -95,7 +94,8 @@ def test_plan_is_within_two_percent_of_the_traffic_and_of_the_rtl(command, board
         check()
 
 
-@pytest.mark.parametrize("board", ["ulx3s-85f", pytest.param("ecpix5-85f", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("board", ["ulx3s-85f", "ecpix5-85f"])
 def test_plan_counts_the_rows_that_short_tiled_calls_open(command, board):
     calls = (GRU, 45, 51, False, 2), (GRU, 22, 41, True, 3), (LSTM, 60, 35, False, 9)
     with tidegate.open("rtl", "tiny", board=board) as device:

@@ -188,8 +188,9 @@ def test_an_interrupted_run_is_quiet_and_leaves_nothing(number, tmp_path, monkey
     assert [path.name for path in tmp_path.iterdir()] == ["x.npy"]
 
 
-def test_the_rtl_gives_the_model_s_bits(run):
-    on_rtl = run(STACK, X, "--device", "rtl")["activation"]
+@pytest.mark.parametrize("config", [["--config", "tiny"], pytest.param([], marks=pytest.mark.slow)])
+def test_the_rtl_gives_the_model_s_bits(run, config):
+    on_rtl = run(STACK, X, "--device", "rtl", *config)["activation"]
     np.testing.assert_array_equal(on_rtl, run(STACK, X)["activation"])
     golden.assert_close(on_rtl, in_float(STACK).run({"x": X})["activation"])
 

@@ -46,7 +46,9 @@ def with_head(scale=1, **options):
     return Network({"x": 3}, [cell, replace(head, w=head.w * scale)], ["y"])
 
 
-@pytest.mark.parametrize("first", range(0, 200, 50))
+@pytest.mark.parametrize(
+    "first", [0, *(pytest.param(first, marks=pytest.mark.slow) for first in (50, 100, 150))]
+)
 def test_other_units_cost_nothing(model_85f, first):
     """How the weights happen to round moves one model by some dB either way, but not many."""
     losses = []

@@ -58,7 +58,9 @@ def pushes(program, chunks):
     return results | flat_state(stream.state)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(
+    "seed", [*range(6), *(pytest.param(n, marks=pytest.mark.slow) for n in range(6, 12))]
+)
 def test_every_way_gives_the_same_bits(model_85f, force, seed):
     network, config = random_network(seed + 40, largest=24), CONFIGS[seed % len(CONFIGS)]
     streams = (1, 5)[seed // 2 % 2]

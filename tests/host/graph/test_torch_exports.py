@@ -108,23 +108,13 @@ SEQUENCE_MODELS = {
     "mean": (Model(lambda rnn, x: rnn(x)[0].mean(1), gru()), ["GRU 5→6", "host"], False),
     "flipped": (Model(lambda rnn, x: rnn(x.flip(1))[0], gru()), ["GRU 5→6 (backward)"], False),
 }
-QUICK_WITH_DYNAMO = {"stacked", "skip", "bidirectional", "learned_state"}
-EXPORTERS = pytest.mark.parametrize("dynamo", [False, True], ids=["script", "dynamo"])
-EXPORTERS_DYNAMO_SLOW = pytest.mark.parametrize(
+EXPORTERS = pytest.mark.parametrize(
     "dynamo", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["script", "dynamo"]
 )
 
 
-@pytest.mark.parametrize(
-    ("name", "dynamo"),
-    [
-        pytest.param(
-            name, dynamo, marks=[pytest.mark.slow] * (dynamo and name not in QUICK_WITH_DYNAMO)
-        )
-        for name in SEQUENCE_MODELS
-        for dynamo in (False, True)
-    ],
-)
+@EXPORTERS
+@pytest.mark.parametrize("name", SEQUENCE_MODELS)
 def test_sequence_models(tmp_path, model_tiny, name, dynamo):
     model, placement, streams = SEQUENCE_MODELS[name]
     path = export(tmp_path, model, {"x": noise(2, 7, 5)}, dynamo, {"x": [0, 1]})
@@ -145,7 +135,7 @@ def test_sequence_models(tmp_path, model_tiny, name, dynamo):
     assert_same({output: joined}, {output: whole})
 
 
-@EXPORTERS_DYNAMO_SLOW
+@EXPORTERS
 @pytest.mark.parametrize(
     "last", [lambda y, h: y[:, -1], lambda y, h: h[-1]], ids=["last_output", "final_state"]
 )
@@ -162,7 +152,7 @@ def test_a_last_step_head_follows_the_stream(tmp_path, model_tiny, last, dynamo)
     np.testing.assert_allclose(result, expected, atol=1e-5)
 
 
-@EXPORTERS_DYNAMO_SLOW
+@EXPORTERS
 def test_an_embedding_takes_integers(tmp_path, model_tiny, dynamo):
     model = Model(
         lambda table, *rest: headed(*rest[:2], table(rest[2])),
@@ -200,7 +190,7 @@ def test_state_inputs_can_be_left_to_the_stream(tmp_path, model_tiny, kind, cell
     assert_same(stream.push({"x": x}), program.run({"x": x, **handed_back}))
 
 
-@EXPORTERS_DYNAMO_SLOW
+@EXPORTERS
 @pytest.mark.parametrize("kind", ["LSTM", "GRU", "RNN"])
 def test_an_unrolled_cell_is_one_layer(tmp_path, model_tiny, kind, dynamo):
     model = Model(unrolled, getattr(nn, f"{kind}Cell")(5, 6), nn.Linear(6, 3))
@@ -236,7 +226,7 @@ def test_a_decoder_that_feeds_on_its_output(tmp_path, model_tiny):
     assert "initial state is computed from the input 'x'" in graph.why_not_streamable()
 
 
-@EXPORTERS_DYNAMO_SLOW
+@EXPORTERS
 def test_a_sequence_without_a_batch_axis(tmp_path, model_tiny, dynamo):
     model, inputs = Model(headed, nn.LSTM(1, 6), nn.Linear(6, 1)), {"x": noise(7, 1)}
     graph = check(export(tmp_path, model, inputs, dynamo), inputs, model_tiny)

@@ -14,6 +14,7 @@ from tidegate_hdl.link.packet import SYNC, Kind
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")  # LUNA uses Records
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(len(UartCable.faults)), ids=UartCable.faults)
 def test_each_fault_on_a_uart_gives_the_right_bits_or_ends_the_stream(uart, seed):
     uart.survive(seed)
@@ -33,6 +34,7 @@ def test_many_faults(request, name, count):
     assert {fault for fault, outlived in outcomes if not outlived} == set(faults.ENDINGS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("event", ["reset", "power_cycle"])
 def test_a_stream_does_not_outlive_the_device_and_a_saved_state_does(uart, event):
     network, chunks, expected = faults.job()
@@ -49,9 +51,8 @@ def test_a_stream_does_not_outlive_the_device_and_a_saved_state_does(uart, event
         assert stream.push(chunks[1])["y"].tobytes() == expected[1]
 
 
-@pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 20))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(20))
 def test_the_device_recovers_from_noise_and_from_nonsense_in_sound_packets(uart, seed):
     rng = np.random.default_rng(seed)
     pipe = uart.connect()

@@ -25,7 +25,8 @@ def silent_port():
     os.close(slave)
 
 
-@pytest.mark.parametrize("core_hz", [UART_CORE_HZ, pytest.param(200e6, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("core_hz", [UART_CORE_HZ, 200e6])
 def test_a_stream_gives_the_models_bits(core_hz):
     network, chunks, expected = faults.job()
     with pseudo_terminal(UartBoard("tiny", core_hz)) as port:

@@ -41,7 +41,9 @@ def contents(link):
     return [link.exchange(commands.read(region, READ_BYTES), READ_BYTES) for region in READABLE]
 
 
-@pytest.mark.parametrize("name", ["ethernet", "uart", pytest.param("usb", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "name", ["ethernet", *(pytest.param(name, marks=pytest.mark.slow) for name in ("uart", "usb"))]
+)
 def test_what_a_dead_program_left_is_gone(request, name):
     cable, exchanges = request.getfixturevalue(name), first_run()
 

@@ -44,7 +44,7 @@ def test_default_device(name):
     assert {field.dtype for field in result} == {np.dtype(np.float32)}
 
 
-@pytest.mark.parametrize("rtl", ["rtl_tiny", "rtl_85f"])
+@pytest.mark.parametrize("rtl", ["rtl_tiny", pytest.param("rtl_85f", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", [*CASES, DEFECT])
 def test_rtl_has_the_models_bits(name, rtl, request):
     case = golden.load(name)

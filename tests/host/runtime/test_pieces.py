@@ -50,7 +50,9 @@ def shorten(monkeypatch):
 
 
 @pytest.mark.parametrize("config", [get_config("tiny"), cramped()], ids=["tiny", "cramped"])
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(
+    "seed", [*range(6), *(pytest.param(n, marks=pytest.mark.slow) for n in range(6, 12))]
+)
 def test_the_bits_are_those_of_one_piece(shorten, config, seed):
     network = random_network(seed)
     inputs = random_inputs(network, 23, streams := 70 if seed == 2 else 1 + seed % 3, seed)

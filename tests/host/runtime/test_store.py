@@ -130,10 +130,10 @@ def test_state_is_saved_and_streams_outlast_a_wiped_board(model_85f, tmp_path):
     assert_same_bits(flat_state(later.state), flat_state(expected.state))
 
 
-@pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 60), marks=pytest.mark.slow)])
-def test_the_rtl_gives_the_same_bits_from_its_memory(model_85f, seeds):
+@pytest.mark.slow
+def test_the_rtl_gives_the_same_bits_from_its_memory(model_85f):
     with with_memory("rtl", "tiny") as device:
-        for seed in seeds:
+        for seed in range(60):
             network = random_network(seed, largest=70) if seed % 4 else single(GRU, 60, 60 + seed)
             steps, streams = (5, 1, 3, 1)[seed % 4], (1, 2, 3, 18)[seed % 4]
             x = random_inputs(network, steps, streams, seed)

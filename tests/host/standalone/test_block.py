@@ -51,6 +51,7 @@ def vectors(folder, kind):
     return np.array([[int(word, 16) for word in row.split()] for row in rows], np.uint16)
 
 
+@pytest.mark.slow
 def test_an_amplifiers_block_passes_under_fusesoc(tmp_path, capsys, model_tiny):
     path, folder = write_nam(tmp_path / "amp.nam", 2, knobs=1), tmp_path / "ip"
     status, text = export(capsys, "--model", path, "--out", folder, "--rate", 48_000)

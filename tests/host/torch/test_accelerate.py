@@ -67,7 +67,7 @@ def test_golden(name, model_85f):
         golden.assert_close(result[field], expected, field)
 
 
-@pytest.mark.parametrize("rtl", ["rtl_tiny", "rtl_85f"])
+@pytest.mark.parametrize("rtl", ["rtl_tiny", pytest.param("rtl_85f", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", golden.names("torch"))
 def test_rtl_has_the_models_bits(name, rtl, model_85f, request):
     case, device = golden.load(name), request.getfixturevalue(rtl)
