@@ -2,12 +2,14 @@
 
 import gc
 import os
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the cores are for pytest's own workers
-gc.set_threshold(50_000)  # netlists and graphs are many objects, and little garbage
+gc.set_threshold(100_000, 50)  # netlists and graphs are many objects, and little garbage
 
 settings.register_profile(
     "seeded",
@@ -18,6 +20,8 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+# Or it would parse all that a worker has imported for constants, and draw examples from those.
+mock.patch.object(providers, "_get_local_constants", providers.Constants).start()
 
 
 def pytest_addoption(parser):

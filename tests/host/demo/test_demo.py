@@ -15,18 +15,16 @@ def demo(capsys, *arguments):
     return exit.value.code, *capsys.readouterr()
 
 
-@pytest.mark.parametrize(
-    ("text", "config"),
-    [("a", ["--config", "tiny"]), pytest.param("sos 73", [], marks=pytest.mark.slow)],
-)
-def test_the_rtl_reads_a_users_text(capsys, text, config):
-    code, out, _ = demo(capsys, text, *config)
+@pytest.mark.slow
+def test_the_rtl_reads_a_users_text(capsys):
+    code, out, _ = demo(capsys, "sos 73")
     assert code == 0
-    assert f"Read    {text.upper()}\n" in out
+    assert "Read    SOS 73\n" in out
     assert "outputs equal the NumPy model's" in out
     assert "cycles a step" in out
 
 
+@pytest.mark.slow
 def test_one_wrong_bit_from_the_device_fails_the_demo(capsys, monkeypatch):
     exchange = RtlLink.exchange
 
@@ -35,7 +33,7 @@ def test_one_wrong_bit_from_the_device_fails_the_demo(capsys, monkeypatch):
         return bytes([reply[0] ^ 1]) + reply[1:] if reply_size > 1000 else reply
 
     monkeypatch.setattr(RtlLink, "exchange", flip)
-    code, _, err = demo(capsys, "e", "--config", "tiny")
+    code, _, err = demo(capsys, "e")
     assert code == 1
     assert "error: 1 of " in err
 
