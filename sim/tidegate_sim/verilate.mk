@@ -15,11 +15,12 @@ $(HEADER):
 	echo '#include "verilated.h"' > $(INTO_PLACE)
 
 $(HEADER).gch: | $(HEADER)
-	$(CXX) $(OPT_FAST) $(RUNTIME_FLAGS) -x c++-header $| -o $(INTO_PLACE)
+	$(CXX) $(OPT_FAST) $(RUNTIME_FLAGS) -x c++-header -c $| -o $(INTO_PLACE)
 
 # The header takes longer to compile than a small design. Verilator sees to a large one's itself.
 Vtop__ALL.o $(VK_USER_OBJS): | $(HEADER).gch
-Vtop__ALL.o $(VK_USER_OBJS): CXXFLAGS += -include $(HEADER)
+# By name only, so that clang finds no .gch: where GCC passes over a stale one, it would fail.
+Vtop__ALL.o $(VK_USER_OBJS): CXXFLAGS += -I$(RUNTIME) -include $(notdir $(HEADER))
 
 # Python may already have loaded an older libstdc++ than the compiler's.
 ifeq ($(UNAME_S),Linux)
