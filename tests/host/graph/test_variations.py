@@ -120,7 +120,7 @@ def random_step(rng, x, other, y):
     )
 
 
-@pytest.mark.parametrize("count", [100, pytest.param(5000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [300, pytest.param(5000, marks=pytest.mark.slow)])
 def test_whatever_streams_gives_the_results_of_one_call(tmp_path, count):
     rng, x, streamed = random.Random(count), noise(4, 4, 4), 0
     constants = CONSTANTS | {"G": (1, 12, 4), "cube": (4, 4, 4), "point": (4, 4, 1), "last": [-1]}

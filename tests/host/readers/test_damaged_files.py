@@ -115,7 +115,7 @@ def caffe_mutants(folder, count, rng):
     return paths
 
 
-@pytest.mark.parametrize("count", [60, pytest.param(6000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [150, pytest.param(6000, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     "mutants", [keras_mutants, h5_mutants, amplifier_mutants, tflite_mutants, caffe_mutants]
 )
