@@ -58,10 +58,9 @@ rtl_85f = device_fixture("rtl", "ecp5-85f")  # takes a minute to build, so only 
 @pytest.fixture(scope="session")
 def rtl_laned():
     import tidegate
-    from support.core.configs import LANED, LUT_LANES
-    from tidegate_sim.rtl import RtlLink
+    from support.core.configs import LANED, rtl_link
 
-    with tidegate.open(RtlLink(LANED, lut_lanes=LUT_LANES[LANED])) as device:
+    with tidegate.open(rtl_link(LANED)) as device:
         yield device
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.core.configs import LANED, LUT_LANES, TINY
+from support.core.configs import LANED, TINY, rtl_link
 from support.core.programs import (
     ADD_G,
     PASS_G,
@@ -26,7 +26,6 @@ from tidegate_hdl.isa import Emit, Source, Step
 from tidegate_hdl.protocol import Identity, Opcode, Region, header
 from tidegate_sim.arithmetic import narrow, widen
 from tidegate_sim.model import ModelLink
-from tidegate_sim.rtl import RtlLink
 
 COLUMNS = TINY.columns
 G_ROW = 1 << 2
@@ -41,7 +40,7 @@ def config(request):
 
 @pytest.fixture
 def rtl(config):
-    link = RtlLink(config, lut_lanes=LUT_LANES[config])
+    link = rtl_link(config)
     yield link
     link.close()
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tidegate
-from support.core.configs import LANED, LUT_LANES, TINY
+from support.core.configs import LANED, TINY, rtl_link
 from support.networks import (
     assert_same_bits,
     play,
@@ -127,7 +127,7 @@ def test_the_estimate_is_within_two_percent(monkeypatch, network, streams):
         return stages(plan, shape._replace(steps=steps_at_once(plan, shape.streams)))
 
     monkeypatch.setattr(Plan, "stages", long_stages)
-    measured = measured_cycles(RtlLink(TINY), network, streams, 16)  # whole runs of a swept tile
+    measured = measured_cycles(rtl_link(TINY), network, streams, 16)  # whole runs of a swept tile
     assert measured == pytest.approx(expected, rel=0.02)
 
 
@@ -143,7 +143,7 @@ def test_a_step_by_the_counter(core, kind, inputs, units, most):
 
 @pytest.mark.parametrize(("kind", "inputs", "units"), [(LSTM, 32, 32), (LSTM, 1, 8), (GRU, 17, 24)])
 def test_a_step_by_the_counter_on_four_lanes(kind, inputs, units):
-    network, link = single(kind, inputs, units), RtlLink(LANED, lut_lanes=LUT_LANES[LANED])
+    network, link = single(kind, inputs, units), rtl_link(LANED)
     assert measured_cycles(link, network, 1, steps=3) == estimate(network, LANED).cycles_per_step
 
 

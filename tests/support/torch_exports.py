@@ -1,9 +1,14 @@
 """Exporting a torch module to ONNX, with seeded weights."""
 
+import pytest
 import torch
 from torch import nn
 
 from support.onnx_models import noise
+
+EXPORTERS = pytest.mark.parametrize(
+    "dynamo", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["script", "dynamo"]
+)
 
 
 class Model(nn.Module):

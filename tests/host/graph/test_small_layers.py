@@ -10,7 +10,7 @@ from torch import nn
 from support.networks import assert_same_bits
 from support.onnx_models import check, noise, original, plan, save
 from support.random_graphs import random_graph
-from support.torch_exports import Model, export
+from support.torch_exports import EXPORTERS, Model, export
 from tidegate import readers
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the exporters have a great deal to say
@@ -67,9 +67,7 @@ ON_THE_DEVICE = {
 }
 
 
-@pytest.mark.parametrize(
-    "dynamo", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["script", "dynamo"]
-)
+@EXPORTERS
 @pytest.mark.parametrize("name", ON_THE_DEVICE)
 def test_a_torch_model_is_one_network_that_streams(tmp_path, model_tiny, name, dynamo):
     path = export(tmp_path, ON_THE_DEVICE[name], {"x": noise(2, 9, 4)}, dynamo, {"x": [0, 1]})

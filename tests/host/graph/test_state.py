@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from support.onnx_models import assert_same, noise, original, plan, save
-from support.torch_exports import export
+from support.torch_exports import EXPORTERS, export
 from tidegate import InputError, Program, UnsupportedError, readers
 from tidegate.cli import main
 from tidegate.reference import ReferenceProgram
@@ -276,7 +276,7 @@ class Enhancer(nn.Module):
         return x * y, second, first, torch.cat(inter, -1), gates, packed
 
 
-@pytest.mark.parametrize("dynamo", [False, pytest.param(True, marks=pytest.mark.slow)])
+@EXPORTERS
 def test_a_speech_enhancer_with_many_caches(tmp_path, dynamo):
     shapes = [(1, 4, 1, 5), (1, 4, 6, 5), (1, 4, 2, 5), (1, 4, 2, 5), (2, 1, 1, 4), (1, 5, 4)]
     inputs = {name: noise(*shape) for name, shape in zip("xabcde", shapes, strict=True)}

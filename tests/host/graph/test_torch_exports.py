@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from support.onnx_models import assert_same, check, noise, plan
-from support.torch_exports import Model, export
+from support.torch_exports import EXPORTERS, Model, export
 from tidegate import UnsupportedError, readers
 from tidegate.reference import ReferenceProgram
 from tidegate.runtime.program import Program
@@ -108,9 +108,6 @@ SEQUENCE_MODELS = {
     "mean": (Model(lambda rnn, x: rnn(x)[0].mean(1), gru()), ["GRU 5→6", "host"], False),
     "flipped": (Model(lambda rnn, x: rnn(x.flip(1))[0], gru()), ["GRU 5→6 (backward)"], False),
 }
-EXPORTERS = pytest.mark.parametrize(
-    "dynamo", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["script", "dynamo"]
-)
 
 
 @EXPORTERS
